@@ -1,6 +1,7 @@
 //! The commands that need no server, driven as a user would.
 
 mod check;
+mod checksums;
 mod examples;
 mod exec;
 mod infer;
