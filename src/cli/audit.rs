@@ -20,15 +20,12 @@ pub async fn execute(pipeline: Positioned) -> Result<()> {
     table(&["sink", "partition", "next", "read", "added", "filtered", "dead-lettered", "written"], rows);
     say("");
     for Audited { sink, census, .. } in &audited {
-        match census {
-            Some(census) if census.open > 0 => {
-                say(format_args!(
-                    "{sink}: counted {} rows in its files; {} more are in open files, which cannot be read",
-                    census.counted, census.open
-                ));
-            }
-            Some(census) => say(format_args!("{sink}: counted {} rows in its files", census.counted)),
-            None => {}
+        let Some(census) = census else { continue };
+        let rows = if census.counted == 1 { "row" } else { "rows" };
+        let counted = format!("{sink}: counted {} {rows} in its files", census.counted);
+        match census.open {
+            0 => say(counted),
+            open => say(format_args!("{counted}; {open} more are in open files, which cannot be read")),
         }
     }
     let mut verdict = "every record is accounted for";
