@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::record::Rows;
 
 /// A stripe ends when it takes this much memory.
-const STRIPE_BYTES: usize = 48 << 20;
+const STRIPE_BYTES: usize = 32 << 20;
 /// About what a writer remembers of each column of a finished stripe.
 const FOOTER_BYTES: usize = 1 << 10;
 
