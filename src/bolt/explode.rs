@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Bolt;
 use super::fan_out::FanOut;
 use crate::error::{Error, Locate, Result};
-use crate::record::{Account, FieldSource, Rows};
+use crate::record::{Account, FieldSource, Reads, Rows};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -65,6 +65,11 @@ impl Bolt for Explode {
         true
     }
 
+    fn narrow(&mut self, read_after: &Reads) -> Reads {
+        self.fan_out.read_after = read_after.clone();
+        Reads::All
+    }
+
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let collections = self.source.values(rows)?;
         let (offsets, elements) = elements(&collections)?;
@@ -102,7 +107,7 @@ mod tests {
         let rows = select(&["split(value, ',') AS parts", "value"], &rows).slice(1..4);
         let (inner, account) = run(EXPLODE, &rows);
         assert_eq!(inner, ["1 a a,b", "1 b a,b", "3 c c"]);
-        assert_eq!((account.added, account.filtered), (vec![1], vec![2]));
+        assert_eq!((account.added, account.filtered), (vec![(0, 0), (1, 1)], vec![2]));
         assert_eq!(run(&format!("{EXPLODE}outer = true"), &rows).0, ["1 a a,b", "1 b a,b", "2 NULL NULL", "3 c c"]);
     }
 

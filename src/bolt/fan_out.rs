@@ -4,21 +4,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, NullArray, StringArray, UInt32Array};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{filter, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::error::{Error, Result};
-use crate::record::{Account, FieldSource, Rows};
+use crate::record::{Account, FieldSource, Reads, Rows, as_utf8};
 
-/// A row is rejected if the copies of its other fields would take more bytes than this.
+/// A row is rejected if the copies of its other fields would take more bytes than this. Unread ones count too, so that
+/// adding a sink changes no row's fate.
 const MAX_COPIED: usize = 64 << 20;
 
 pub struct FanOut {
     pub schema: SchemaRef,
     /// The column of the parts. If the whole is one of Kafka's fields, it is a new last one.
     column: usize,
+    /// No other field is copied.
+    pub read_after: Reads,
 }
 
 impl FanOut {
@@ -32,20 +35,20 @@ impl FanOut {
             return Err(Error::setup(format_args!("there is a field `{name}` already; choose another name")));
         }
         fields.splice(column..fields.len().min(column + 1), [Arc::new(Field::new(name, data_type, true))]);
-        Ok(Self { schema: Arc::new(Schema::new(fields)), column })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), column, read_after: Reads::All })
     }
 
     /// `counts` says how many of `parts` belong to each row. A row that has none is filtered.
     pub fn apply(&self, rows: &Rows, counts: &[usize], mut parts: ArrayRef, account: &mut Account) -> Result<Rows> {
         let mut kept = counts.to_vec();
-        account.added.reserve(parts.len());
+        account.added.reserve(counts.len());
         // No row is larger than all together, which spares measuring most.
         let all_bytes: usize = self.others(rows).map(|values| values.get_array_memory_size()).sum();
         for (row, &count) in counts.iter().enumerate() {
             if count == 0 {
                 account.filter([rows.origin(row)], "it has no parts");
             } else if count * all_bytes <= MAX_COPIED || count * self.copied_bytes(rows, row)? <= MAX_COPIED {
-                account.added.resize(account.added.len() + count - 1, rows.origin(row));
+                account.added.push((rows.origin(row), count - 1));
             } else {
                 let reason = format!("copying the other fields for each of {count} parts would take more than 64 MiB");
                 account.reject_row(rows, row, reason);
@@ -55,13 +58,25 @@ impl FanOut {
         if kept != counts {
             parts = filter(&parts, &repeat(kept.iter().map(|&count| count > 0), counts).into())?;
         }
-        let mut columns = self.others(rows).map(|values| copies(values, &kept)).collect::<Result<Vec<_>>>()?;
+        let (mut fields, mut columns) = (self.schema.fields().to_vec(), Vec::new());
+        for (index, field) in fields.iter_mut().enumerate() {
+            columns.push(if index == self.column {
+                parts.clone()
+            } else if self.read_after.includes(index) {
+                copies(rows.columns.column(index), &kept)?
+            } else {
+                *field = Arc::new(Field::new(field.name(), DataType::Null, true));
+                Arc::new(NullArray::new(parts.len()))
+            });
+        }
         let mut numbers = Vec::with_capacity(parts.len());
         kept.iter().for_each(|&count| numbers.extend(0..count as u32));
-        columns.insert(self.column, parts);
         let inherit = |numbers: &UInt32Array| UInt32Array::from(repeat(numbers.values().iter().copied(), &kept));
         let parts = rows.parts.iter().map(inherit).chain([numbers.into()]).collect();
-        Ok(Rows { parts, ..Rows::new(rows.source.clone(), inherit(&rows.origins), self.schema.clone(), columns)? })
+        Ok(Rows {
+            parts,
+            ..Rows::new(rows.source.clone(), inherit(&rows.origins), Schema::new(fields).into(), columns)?
+        })
     }
 
     fn others<'a>(&self, rows: &'a Rows) -> impl Iterator<Item = &'a ArrayRef> + use<'a> {
@@ -110,7 +125,7 @@ fn short_copies(texts: &StringArray, counts: &[usize]) -> Option<StringArray> {
     }
     bytes.truncate(total);
     let nulls = texts.nulls().map(|nulls| repeat(nulls.iter(), counts).into());
-    StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls).ok()
+    as_utf8(BinaryArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls).ok()?)
 }
 
 #[cfg(test)]

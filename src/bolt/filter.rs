@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Bolt;
 use crate::error::{Locate, Result};
 use crate::expr::Condition;
-use crate::record::{Account, Rows};
+use crate::record::{Account, Reads, Rows};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +31,12 @@ struct Filter {
 impl Bolt for Filter {
     fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    fn narrow(&mut self, read_after: &Reads) -> Reads {
+        let mut reads = self.condition.reads();
+        reads.add(read_after);
+        reads
     }
 
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

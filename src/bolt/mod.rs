@@ -28,7 +28,7 @@ use self::fields::{NewField, TextField};
 use crate::client::Servers;
 use crate::client::rights::Rights;
 use crate::error::Result;
-use crate::record::{Account, Rows};
+use crate::record::{Account, Reads, Rows};
 use crate::state::{Settings, State};
 
 pub trait Bolt: Send + Sync {
@@ -43,6 +43,12 @@ pub trait Bolt: Send + Sync {
     /// What it remembers between rows. Then `apply` is given what comes out of that state.
     fn state(&self) -> Option<&Arc<State>> {
         None
+    }
+
+    /// Learns which of its fields are read after it, and says which of its input's it then needs. The others may come
+    /// and go as columns of the type `Null`.
+    fn narrow(&mut self, _read_after: &Reads) -> Reads {
+        Reads::All
     }
 
     /// Keeps the rows' order, and enters each row that it adds or removes in `account`. A row's

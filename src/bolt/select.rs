@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Bolt;
 use crate::error::{Locate, Result};
 use crate::expr::Selection;
-use crate::record::{Account, Rows};
+use crate::record::{Account, Reads, Rows};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +27,10 @@ struct Select(Selection);
 impl Bolt for Select {
     fn schema(&self) -> &SchemaRef {
         self.0.schema()
+    }
+
+    fn narrow(&mut self, _: &Reads) -> Reads {
+        self.0.reads()
     }
 
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -13,7 +13,7 @@ use super::words::{Words, is_space};
 use super::{Bolt, TextField};
 use crate::error::{Error, Locate, Result};
 use crate::expr::compile_pattern;
-use crate::record::{Account, Rows};
+use crate::record::{Account, Reads, Rows};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -71,6 +71,11 @@ impl Bolt for Split {
         true
     }
 
+    fn narrow(&mut self, read_after: &Reads) -> Reads {
+        self.fan_out.read_after = read_after.clone();
+        Reads::All
+    }
+
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let texts = self.text.values(rows)?;
         // A clone, so that workers do not queue for a pattern's working memory.
@@ -114,7 +119,7 @@ mod tests {
             select(&["value", "_offset * 10 AS n"], &texts(&[Some(" a\tb  c\r\n"), Some(" "), None, Some("東京")]));
         let (rows, account) = run(&format!("{SPLIT}into = 'word'"), &rows);
         assert_eq!(rows, ["0 a 0", "0 b 0", "0 c 0", "3 東京 30"]);
-        assert_eq!((account.added, account.filtered), (vec![0, 0], vec![1, 2]));
+        assert_eq!((account.added, account.filtered), (vec![(0, 2), (3, 0)], vec![1, 2]));
     }
 
     #[test]

@@ -11,7 +11,8 @@ pub fn run(toml: &str, rows: &Rows) -> (Vec<String>, Account) {
     let mut account = Account::default();
     let out = bolt.apply(rows, &mut account).unwrap();
     assert_eq!(&out.columns.schema(), bolt.schema());
-    assert_eq!(rows.len() + account.added.len(), out.len() + account.filtered.len() + account.rejected.len());
+    let added: usize = account.added.iter().map(|(_, rows)| rows).sum();
+    assert_eq!(rows.len() + added, out.len() + account.filtered.len() + account.rejected.len());
     assert!(bolt.apply(&rows.slice(0..0), &mut Account::default()).unwrap().is_empty());
     (show(&out), account)
 }

@@ -1,11 +1,10 @@
 //! Finds the words of a whole column at once, as a bit for each byte.
 
-use std::ops::Range;
-
-use arrow::array::{Array, Int32Array, StringArray};
-use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
+use arrow::array::{Array, BinaryArray, Int32Array, StringArray};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 
 use crate::error::Result;
+use crate::record::known_utf8;
 
 /// A word of up to this many bytes is copied as a whole block, which needs no call and no loop.
 const BLOCK: usize = 16;
@@ -15,9 +14,10 @@ pub struct Words<'a> {
     /// Where the first text starts among the column's bytes, which in a slice is not at 0.
     base: usize,
     bytes: &'a [u8],
-    /// Mark the first and the last byte of each word.
-    firsts: Buffer,
-    lasts: Buffer,
+    /// Mark the first byte of each word.
+    firsts: Vec<u64>,
+    /// Mark the bytes that no word runs on into: white space, the first of each text, and those beyond the end.
+    stops: Vec<u64>,
 }
 
 impl<'a> Words<'a> {
@@ -26,37 +26,27 @@ impl<'a> Words<'a> {
         let (base, end) = (offsets[0] as usize, offsets[texts.len()] as usize);
         let bytes = &texts.value_data()[base..end];
         let spaces = spaces(bytes);
-        // No word reaches from one text into the next.
-        let mut seams = vec![0_u64; spaces.len() + 1];
-        offsets.iter().map(|&offset| offset as usize - base).for_each(|at| seams[at / 64] |= 1 << (at % 64));
-        let (mut firsts, mut lasts) = (Vec::with_capacity(spaces.len()), Vec::with_capacity(spaces.len()));
-        for (index, &own) in spaces.iter().enumerate() {
-            let before = index.checked_sub(1).map_or(0, |before| spaces[before]);
-            let (ends_here, ends_next) = (own | seams[index], spaces.get(index + 1).unwrap_or(&0) | seams[index + 1]);
-            firsts.push((!own & (own << 1 | before >> 63 | seams[index])).to_le());
-            lasts.push((!own & (ends_here >> 1 | ends_next << 63)).to_le());
-        }
-        Self { texts, base, bytes, firsts: firsts.into(), lasts: lasts.into() }
-    }
-
-    fn span(&self, row: usize) -> Range<usize> {
-        let offsets = self.texts.value_offsets();
-        offsets[row] as usize - self.base..offsets[row + 1] as usize - self.base
+        let mut stops = spaces.clone();
+        offsets.iter().map(|&offset| offset as usize - base).for_each(|at| stops[at / 64] |= 1 << (at % 64));
+        let mut before = 0;
+        let firsts = spaces.iter().zip(&stops).map(|(&own, &stops)| {
+            let follows_space = own << 1 | std::mem::replace(&mut before, own) >> 63;
+            !own & (follows_space | stops)
+        });
+        Self { texts, base, bytes, firsts: firsts.collect(), stops }
     }
 
     pub fn counts(&self) -> Int32Array {
-        let firsts = self.firsts.typed_data::<u64>();
-        // The words before a byte, from a running total that moves on with the rows.
-        let (mut index, mut total) = (0, 0);
-        let mut before = |at: usize| {
-            while index < at / 64 {
-                (total, index) = (total + firsts[index].count_ones(), index + 1);
-            }
-            total + firsts.get(index).map_or(0, |&bits| (u64::from_le(bits) & !(u64::MAX << (at % 64))).count_ones())
-        };
+        let mut total = 0;
+        let earlier = Vec::from_iter(self.firsts.iter().map(|bits| {
+            let next = total + bits.count_ones();
+            std::mem::replace(&mut total, next)
+        }));
+        let words_before =
+            |at: usize| earlier[at / 64] + (self.firsts[at / 64] & !(u64::MAX << (at % 64))).count_ones();
         let mut passed = 0;
-        let counts = (0..self.texts.len()).map(|row| {
-            let next = before(self.span(row).end);
+        let counts = self.texts.value_offsets()[1..].iter().map(|&end| {
+            let next = words_before(end as usize - self.base);
             (next - std::mem::replace(&mut passed, next)) as i32
         });
         Int32Array::new(counts.collect(), self.texts.nulls().cloned())
@@ -65,21 +55,7 @@ impl<'a> Words<'a> {
     /// How many words each text has, and all of them.
     pub fn cut(&self) -> Result<(Vec<usize>, StringArray)> {
         let counts = self.counts();
-        let (firsts, lasts) = (marked(&self.firsts), marked(&self.lasts));
-        let (mut values, mut filled) = (vec![0; self.bytes.len() + BLOCK], 0);
-        let ends = firsts.iter().zip(&lasts).map(|(&first, &last)| {
-            let (first, last) = (first as usize, last as usize);
-            let length = last + 1 - first;
-            match self.bytes[first..].first_chunk::<BLOCK>() {
-                Some(block) if length <= BLOCK => values[filled..][..BLOCK].copy_from_slice(block),
-                _ => values[filled..][..length].copy_from_slice(&self.bytes[first..=last]),
-            }
-            filled += length;
-            filled as i32
-        });
-        let offsets = OffsetBuffer::new(std::iter::once(0).chain(ends).collect());
-        values.truncate(filled);
-        let mut words = StringArray::try_new(offsets, values.into(), None)?;
+        let mut words = self.gather(counts.values().iter().sum::<i32>() as usize);
         if let Some(nulls) = counts.nulls() {
             // A null may hide bytes.
             let each =
@@ -87,27 +63,48 @@ impl<'a> Words<'a> {
             let shown = arrow::compute::filter(&words, &BooleanBuffer::from_iter(each).into())?;
             words = shown.to_data().into();
         }
-        Ok((counts.iter().map(|count| count.unwrap_or(0) as usize).collect(), words))
+        Ok((counts.iter().map(|count| count.unwrap_or(0) as usize).collect(), known_utf8(words)?))
+    }
+
+    /// All `count` words, end to end.
+    fn gather(&self, count: usize) -> BinaryArray {
+        let (mut values, mut filled) = (vec![0; self.bytes.len() + BLOCK], 0);
+        let (mut offsets, mut taken) = (vec![0; count + 1], 0);
+        for (index, &firsts) in self.firsts.iter().enumerate() {
+            let next = self.stops.get(index + 1).copied().unwrap_or(0);
+            let stops_ahead = (u128::from(next) << 64 | u128::from(self.stops[index])) >> 1;
+            let mut rest = firsts;
+            while rest != 0 {
+                let (bit, first) = (rest.trailing_zeros(), 64 * index + rest.trailing_zeros() as usize);
+                rest &= rest - 1;
+                let length = match (stops_ahead >> bit) as u64 {
+                    0 => self.stop_from_block(index + 1) - first,
+                    stops => stops.trailing_zeros() as usize + 1,
+                };
+                match self.bytes[first..].first_chunk::<BLOCK>() {
+                    Some(block) if length <= BLOCK => values[filled..][..BLOCK].copy_from_slice(block),
+                    _ => values[filled..][..length].copy_from_slice(&self.bytes[first..][..length]),
+                }
+                (filled, taken) = (filled + length, taken + 1);
+                offsets[taken] = filled as i32;
+            }
+        }
+        values.truncate(filled);
+        BinaryArray::new(OffsetBuffer::new(offsets.into()), values.into(), None)
+    }
+
+    /// The place of the first stop in that block of 64 bytes, or in a later one. The last block always has one.
+    fn stop_from_block(&self, mut index: usize) -> usize {
+        while self.stops[index] == 0 {
+            index += 1;
+        }
+        64 * index + self.stops[index].trailing_zeros() as usize
     }
 }
 
 /// Java's `\s`, which unlike Rust's ASCII whitespace takes in the vertical tab.
 pub fn is_space(byte: u8) -> bool {
     (byte == b' ') | (byte.wrapping_sub(b'\t') <= b'\r' - b'\t')
-}
-
-/// The places of the bits that are set.
-fn marked(bits: &Buffer) -> Vec<u32> {
-    let mut places = Vec::with_capacity(bits.count_set_bits_offset(0, 8 * bits.len()));
-    for (start, &word) in (0..).step_by(64).zip(bits.typed_data::<u64>()) {
-        let mut rest = u64::from_le(word);
-        places.extend((0..rest.count_ones()).map(|_| {
-            let place = start + rest.trailing_zeros();
-            rest &= rest - 1;
-            place
-        }));
-    }
-    places
 }
 
 /// A bit for each byte that is white space, and for each beyond the end.
@@ -159,7 +156,8 @@ mod tests {
     #[test]
     fn finds_what_splitting_each_text_finds() {
         let mut random = fastrand::Rng::with_seed(1);
-        let pieces = [" ", "\t", "\u{b}", "\r\n", "a", "é", "\u{a0}", "\u{8}", "\u{e}", "seventeen-letters"];
+        let long = "x".repeat(150);
+        let pieces = [&long, " ", "\t", "\u{b}", "\r\n", "a", "é", "\u{a0}", "\u{8}", "\u{e}", "seventeen-letters"];
         for _ in 0..500 {
             let mut text =
                 |_| (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();

@@ -37,7 +37,7 @@ pub use self::selection::Selection;
 pub use self::template::Template;
 use crate::error::Result;
 use crate::record::text::shorten;
-use crate::record::{Account, Rows};
+use crate::record::{Account, Reads, Rows};
 
 pub struct Expression {
     /// On one line, for the reasons of rejects.
@@ -66,6 +66,10 @@ impl Condition {
     pub fn plan(sql: &str, input: &SchemaRef) -> Result<Self> {
         let root = syntax::with_expression(sql, |tree| bind::bind(tree, input, types::boolean))?;
         Ok(Self(Expression::new(sql, root)))
+    }
+
+    pub fn reads(&self) -> Reads {
+        Node::reads([&self.0.root])
     }
 
     /// The rows for which it is true. Those for which it is false or NULL are filtered.

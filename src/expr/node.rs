@@ -15,7 +15,7 @@ use datafusion_common::ScalarValue;
 
 use super::call::{Call, Fault, Value};
 use crate::error::{Error, Result};
-use crate::record::{FieldSource, Rows};
+use crate::record::{FieldSource, Reads, Rows};
 
 pub struct Node {
     pub data_type: DataType,
@@ -104,6 +104,25 @@ impl Node {
     /// The value, if it is a BIGINT that is known while planning and is not NULL.
     pub fn constant_whole(&self) -> Option<i64> {
         self.as_constant()?.as_primitive_opt::<Int64Type>()?.iter().next()?
+    }
+
+    /// The columns that any of `nodes` names.
+    pub fn reads<'a>(nodes: impl IntoIterator<Item = &'a Self>) -> Reads {
+        let (mut unseen, mut columns) = (Vec::from_iter(nodes), Vec::new());
+        while let Some(node) = unseen.pop() {
+            match &node.step {
+                Step::Field(FieldSource::Column(column)) => columns.push(*column),
+                Step::Field(_) | Step::Constant(_) => {}
+                Step::Call { args: parts, .. } | Step::Coalesce(parts) => unseen.extend(parts),
+                Step::Case { subject, arms, otherwise } => {
+                    unseen.extend(subject.iter().chain([otherwise]).map(Box::as_ref));
+                    unseen.extend(arms.iter().flat_map(|(when, then)| [when, then]));
+                }
+                Step::And(sides) | Step::Or(sides) => unseen.extend(sides.iter()),
+                Step::Try(inner) => unseen.push(inner),
+            }
+        }
+        Reads::Only(columns.into_iter().collect())
     }
 
     /// A value for each row, and the faults in the order in which they arose.

@@ -11,7 +11,7 @@ use super::node::{Node, Step};
 use super::syntax::{self, Mistake};
 use super::{Expression, Screen, bind, types};
 use crate::error::{Error, Result};
-use crate::record::{Account, FieldSource, Rows};
+use crate::record::{Account, FieldSource, Reads, Rows};
 
 pub struct Selection {
     expressions: Vec<Expression>,
@@ -55,6 +55,10 @@ impl Selection {
 
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    pub fn reads(&self) -> Reads {
+        Node::reads(self.expressions.iter().map(|expression| &expression.root))
     }
 
     /// Rejects the rows for which any expression fails.

@@ -1,5 +1,6 @@
 //! Fields by name: a column of the rows, or one of Kafka's own, which are built only when named.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, BinaryBuilder, Int32Array, Int64Array, MapBuilder, StringArray, StringBuilder};
@@ -64,6 +65,35 @@ impl FieldSource {
             Self::Value => take(&source.values, &rows.origins, None)?,
             Self::Headers => headers(rows)?,
         })
+    }
+}
+
+/// The columns of some rows that are looked at or passed on.
+#[derive(Clone)]
+pub enum Reads {
+    All,
+    Only(BTreeSet<usize>),
+}
+
+impl Default for Reads {
+    fn default() -> Self {
+        Self::Only(BTreeSet::new())
+    }
+}
+
+impl Reads {
+    pub fn add(&mut self, more: &Self) {
+        match (&mut *self, more) {
+            (Self::Only(known), Self::Only(more)) => known.extend(more),
+            _ => *self = Self::All,
+        }
+    }
+
+    pub fn includes(&self, column: usize) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(columns) => columns.contains(&column),
+        }
     }
 }
 

@@ -30,7 +30,7 @@ impl<'a> Headed<'a> {
 
     /// The first `length` bytes of `buffer`. Reading on beyond them spares a branch on the length.
     #[inline]
-    pub fn prefix(buffer: &'a [u8], length: usize) -> Self {
+    fn prefix(buffer: &'a [u8], length: usize) -> Self {
         let block = buffer.first_chunk().copied().unwrap_or_else(|| padded(buffer));
         Self { head: u128::from_be_bytes(block) & Self::MASKS[length.min(Self::HEAD)], bytes: &buffer[..length] }
     }
@@ -40,13 +40,6 @@ impl<'a> Headed<'a> {
         let (offsets, data) = (array.value_offsets(), array.value_data());
         let spans = offsets[..array.len()].iter().zip(&offsets[1..]);
         spans.map(move |(&start, &end)| Self::prefix(&data[start as usize..], (end - start) as usize))
-    }
-
-    /// As `==`, but with no call for a short one.
-    #[inline]
-    pub fn is(self, other: Headed<'_>) -> bool {
-        let length = self.bytes.len();
-        self.head == other.head && length == other.bytes.len() && (length <= Self::HEAD || self.bytes == other.bytes)
     }
 }
 
@@ -72,7 +65,6 @@ mod tests {
         assert!(Headed::all(&texts).eq(texts.iter().flatten().map(Headed::new)));
         for (a, b) in Headed::all(&texts).flat_map(|a| Headed::all(&texts).map(move |b| (a, b))) {
             assert_eq!(a.cmp(&b), a.bytes.cmp(b.bytes));
-            assert_eq!(a.is(b), a.bytes == b.bytes);
         }
     }
 }

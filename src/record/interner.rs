@@ -55,13 +55,17 @@ impl Interner {
         let mut run = [(Slot::FREE, &[][..]); RUN];
         let (mut homes, mut found) = ([0; RUN], [Slot::FREE; RUN]);
         loop {
-            let mut count = 0;
+            let (mut count, mut has_long) = (0, false);
             for ((tagged, home), text) in run.iter_mut().zip(&mut homes).zip(&mut texts) {
                 let tag = self.tag(text);
                 (*tagged, *home, count) = ((tag, text.bytes), self.home(tag), count + 1);
+                has_long |= text.bytes.len() > SHORT;
             }
             // With nothing between them, the processor has many of these loads under way at once.
             found.iter_mut().zip(&homes[..count]).for_each(|(slot, &home)| *slot = self.slots[home]);
+            if has_long {
+                self.warm(&found[..count]);
+            }
             ids.extend(run[..count].iter().zip(&found).map(|(&(tag, text), slot)| {
                 if slot.tag() == tag && text.len() <= SHORT { slot.id() } else { self.find_or_insert(tag, text) }
             }));
@@ -69,6 +73,16 @@ impl Interner {
                 return;
             }
         }
+    }
+
+    /// Brings the slots' strings into the cache side by side. Comparing them would wait for one after the other.
+    fn warm(&self, slots: &[Slot]) {
+        let mut ends = [0; RUN];
+        for (end, slot) in ends.iter_mut().zip(slots) {
+            *end = self.ends.get(slot.id() as usize).copied().unwrap_or(0);
+        }
+        let last_bytes = ends.iter().filter_map(|end| self.bytes.get(end.wrapping_sub(1)));
+        std::hint::black_box(last_bytes.fold(0, |all, byte| all ^ byte));
     }
 
     #[inline(always)]

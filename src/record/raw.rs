@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use arrow::array::{Array, BinaryArray, BinaryBuilder, TimestampMillisecondArray, TimestampMillisecondBuilder};
+use arrow::array::{Array, BinaryArray, TimestampMillisecondArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use super::Partition;
 
@@ -86,10 +87,12 @@ impl RawBatch {
         }
     }
 
+    #[inline]
     pub fn key(&self, record: u32) -> Option<&[u8]> {
         cell(&self.keys, record as usize)
     }
 
+    #[inline]
     pub fn value(&self, record: u32) -> Option<&[u8]> {
         cell(&self.values, record as usize)
     }
@@ -119,6 +122,7 @@ impl RawBatch {
     }
 }
 
+#[inline]
 fn cell(column: &BinaryArray, row: usize) -> Option<&[u8]> {
     column.is_valid(row).then(|| column.value(row))
 }
@@ -134,12 +138,46 @@ pub struct RawRecord<'a> {
     pub value: Option<&'a [u8]>,
 }
 
+/// On plain vectors, since Arrow's builders cost several calls for each record.
 pub struct RawBatchBuilder {
     offsets: Vec<i64>,
-    timestamps: TimestampMillisecondBuilder,
-    keys: BinaryBuilder,
-    values: BinaryBuilder,
+    timestamps: Vec<i64>,
+    has_timestamp: Vec<bool>,
+    keys: Cells,
+    values: Cells,
     headers: Headers,
+}
+
+struct Cells {
+    offsets: Vec<i32>,
+    bytes: Vec<u8>,
+    valid: Vec<bool>,
+}
+
+impl Cells {
+    fn with_capacity(cells: usize, bytes: usize) -> Self {
+        let mut offsets = Vec::with_capacity(cells + 1);
+        offsets.push(0);
+        Self { offsets, bytes: Vec::with_capacity(bytes), valid: Vec::with_capacity(cells) }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, cell: Option<&[u8]>) {
+        self.valid.push(cell.is_some());
+        self.bytes.extend_from_slice(cell.unwrap_or_default());
+        self.offsets.push(self.bytes.len() as i32);
+    }
+
+    fn finish(self) -> BinaryArray {
+        BinaryArray::new(OffsetBuffer::new(self.offsets.into()), self.bytes.into(), nulls_of(&self.valid))
+    }
+}
+
+/// `None` if all are valid.
+pub fn nulls_of(valid: &[bool]) -> Option<NullBuffer> {
+    // A count, unlike a search, is done many bytes at a time.
+    let has_null = valid.iter().filter(|&&is_valid| is_valid).count() < valid.len();
+    has_null.then(|| BooleanBuffer::collect_bool(valid.len(), |row| valid[row]).into())
 }
 
 impl Default for RawBatchBuilder {
@@ -152,25 +190,27 @@ impl RawBatchBuilder {
     pub fn with_capacity(records: usize, key_bytes: usize, value_bytes: usize) -> Self {
         Self {
             offsets: Vec::with_capacity(records),
-            timestamps: TimestampMillisecondBuilder::with_capacity(records),
-            keys: BinaryBuilder::with_capacity(records, key_bytes),
-            values: BinaryBuilder::with_capacity(records, value_bytes),
+            timestamps: Vec::with_capacity(records),
+            has_timestamp: Vec::with_capacity(records),
+            keys: Cells::with_capacity(records, key_bytes),
+            values: Cells::with_capacity(records, value_bytes),
             headers: Headers::default(),
         }
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        let bytes = self.keys.values_slice().len() + self.values.values_slice().len() + self.headers.size();
+        let bytes = self.keys.bytes.len() + self.values.bytes.len() + self.headers.size();
         self.offsets.len() >= RawBatch::MAX_RECORDS || bytes >= RawBatch::FULL_BYTES
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: RawRecord<'_>) {
         self.offsets.push(record.offset);
-        self.timestamps.append_option(record.timestamp);
-        self.keys.append_option(record.key);
-        self.values.append_option(record.value);
+        self.timestamps.push(record.timestamp.unwrap_or(0));
+        self.has_timestamp.push(record.timestamp.is_some());
+        self.keys.push(record.key);
+        self.values.push(record.value);
     }
 
     /// Adds a header to the record that was pushed last.
@@ -186,13 +226,13 @@ impl RawBatchBuilder {
         values.extend_from_slice(value.unwrap_or_default());
     }
 
-    pub fn finish(mut self, partition: Partition, span: Range<i64>) -> RawBatch {
+    pub fn finish(self, partition: Partition, span: Range<i64>) -> RawBatch {
         RawBatch {
             partition,
             span,
             missed: false,
             offsets: self.offsets,
-            timestamps: self.timestamps.finish(),
+            timestamps: TimestampMillisecondArray::new(self.timestamps.into(), nulls_of(&self.has_timestamp)),
             keys: self.keys.finish(),
             values: self.values.finish(),
             headers: self.headers,

@@ -104,10 +104,11 @@ impl Rows {
 }
 
 /// What one component did to a batch, besides passing rows on. Each list names source records by
-/// index, once per row, in any order: rows in + added = rows out + filtered + rejected.
+/// index, in any order: rows in + added = rows out + filtered + rejected.
 #[derive(Debug, Default)]
 pub struct Account {
-    pub added: Vec<u32>,
+    /// Each with a number of rows. The other lists have an entry for each row.
+    pub added: Vec<(u32, usize)>,
     pub filtered: Vec<u32>,
     pub rejected: Vec<Reject>,
     /// Why each of `filtered` was dropped. Only a trial asks for that, since it allocates for each row.

@@ -30,7 +30,7 @@ use crate::client::rights::{Access, Resource, Rights};
 use crate::commit::{Book, Claim};
 use crate::error::{Locate, Result};
 use crate::expr::{Expression, Selection};
-use crate::record::{Account, Partition, Positions, Reject, Rows};
+use crate::record::{Account, Partition, Positions, Reads, Reject, Rows};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -143,6 +143,11 @@ pub trait SinkPlan: Send + Sync {
     /// Whether it writes `_SUCCESS`, which rests on how far the spout's partitions have come.
     fn has_success_file(&self) -> bool {
         false
+    }
+
+    /// The fields that `prepare` needs.
+    fn reads(&self) -> Reads {
+        Reads::All
     }
 
     /// Shapes rows for the writer, and rejects those that the server would refuse. It depends on

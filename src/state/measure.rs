@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Decimal128Array, Float64Array, Int64Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, new_null_array,
+};
 use arrow::compute::{cast, is_not_null, is_null, nullif};
 use arrow::datatypes::DataType::{self, Decimal128, Float64, Int64};
 use arrow::datatypes::Field;
@@ -90,10 +92,7 @@ impl Measure {
     pub fn terms(&self, argument: &ArrayRef) -> Result<ArrayRef> {
         let Some(keys) = &self.keys else {
             return Ok(match self.function {
-                Function::Count if argument.logical_null_count() == 0 => {
-                    Arc::new(Int64Array::from_value(1, argument.len()))
-                }
-                Function::Count => cast(&is_not_null(argument)?, &Int64)?,
+                Function::Count => Arc::new(is_not_null(argument)?),
                 _ => cast(argument, &self.output)?,
             });
         };
@@ -164,6 +163,8 @@ fn count(total: &Value<'_>) -> i64 {
 
 /// A column that [`Measure::terms`] made.
 pub enum Terms<'a> {
+    /// Whether each row counts.
+    Present(&'a BooleanArray),
     Whole(&'a Int64Array),
     Decimal(&'a Decimal128Array),
     Real(&'a Float64Array),
@@ -173,6 +174,7 @@ pub enum Terms<'a> {
 impl<'a> Terms<'a> {
     pub fn of(column: &'a ArrayRef) -> Self {
         match column.data_type() {
+            DataType::Boolean => Self::Present(column.as_boolean()),
             Int64 => Self::Whole(column.as_primitive()),
             Decimal128(..) => Self::Decimal(column.as_primitive()),
             Float64 => Self::Real(column.as_primitive()),
@@ -182,6 +184,7 @@ impl<'a> Terms<'a> {
 
     pub fn get(&self, row: usize) -> Value<'a> {
         match *self {
+            Self::Present(terms) => Value::Whole(terms.value(row).into()),
             Self::Whole(terms) if terms.is_valid(row) => Value::Whole(terms.value(row).into()),
             Self::Decimal(terms) if terms.is_valid(row) => Value::Whole(terms.value(row)),
             Self::Real(terms) if terms.is_valid(row) => Value::Real(terms.value(row), 1),

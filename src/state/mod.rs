@@ -42,7 +42,7 @@ use crate::config::{Interval, Size};
 use crate::error::{Error, Locate, Result};
 use crate::expr::{AggregateCall, Expression, Selection};
 use crate::record::schema::{TIMESTAMP, hive_type, per_record};
-use crate::record::{Account, Rows};
+use crate::record::{Account, Reads, Rows};
 
 /// Of a row with its record, so that a message stays below [`MAX_RECORD`].
 const MAX_ROW: usize = 16 << 20;
@@ -190,7 +190,11 @@ impl State {
         self.seal.open(sealed).map(drop)
     }
 
-    /// The rows as a [`Sender`] takes them: the key as bytes, the time, and a term for each measure.
+    pub fn reads(&self) -> Reads {
+        self.inputs.reads()
+    }
+
+    /// The rows as a [`Sender`] takes them: the key as bytes, a term for each measure, and the time if there is one.
     pub fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let rows = self.inputs.apply(rows, account)?;
         let (keys, rest) = rows.columns.columns().split_at(self.keys.len());
@@ -203,24 +207,24 @@ impl State {
             key = arrow::compute::nullif(&key, &arrow::compute::is_null(&keys[0])?)?.as_binary().clone();
         }
         let times = rest.get(self.measures.len()).map(millis).transpose()?;
-        let times = times.unwrap_or_else(|| Int64Array::from_value(0, rows.len()));
-        let mut columns: Vec<ArrayRef> = vec![Arc::new(key), Arc::new(times.clone())];
+        let mut columns: Vec<ArrayRef> = vec![Arc::new(key)];
         for (measure, argument) in self.measures.iter().zip(rest) {
             columns.push(measure.terms(argument)?);
         }
+        columns.extend(times.clone().map(|times| Arc::new(times) as ArrayRef));
         let fields = (0..)
             .zip(&columns)
             .map(|(index, column): (usize, _)| Field::new(index.to_string(), column.data_type().clone(), true));
         let rows = rows.with_columns(Arc::new(Schema::new(Vec::from_iter(fields))), columns)?;
         let texts = Vec::from_iter(rows.columns.columns().iter().filter_map(|column| column.as_binary_opt::<i32>()));
         let all_bytes: usize = texts.iter().map(|column| column.value_data().len()).sum();
-        if all_bytes <= MAX_ROW && self.kind.timing().is_none() && times.null_count() == 0 {
+        if all_bytes <= MAX_ROW && times.is_none() {
             return Ok(rows);
         }
         let carried = |row: usize| self.kind.timing().map_or(0, |_| results::size(&rows.source, rows.origin(row)));
         rows.screen(account, |row| {
             let size = texts.iter().map(|column| column.value_length(row) as usize).sum::<usize>() + carried(row);
-            match times.is_null(row) {
+            match times.as_ref().is_some_and(|times| times.is_null(row)) {
                 true => Some("its time is null".to_owned()),
                 false => (size > MAX_ROW).then(|| format!("it has {size} bytes, and this bolt takes 16 MiB")),
             }

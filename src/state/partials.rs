@@ -37,11 +37,13 @@ impl Partials {
         self.keys.number(Headed::all(keys), &mut ids);
         for ((measure, column), terms) in measures.iter().zip(&mut self.columns).zip(terms) {
             match (column, terms) {
-                (Column::Counts(counts), Terms::Whole(terms)) => {
+                (Column::Counts(counts), Terms::Present(terms)) => {
                     counts.resize(self.keys.len(), 0);
-                    ids.iter().zip(terms.values()).for_each(|(&id, term)| counts[id as usize] += term);
+                    for (start, end) in terms.values().set_slices() {
+                        ids[start..end].iter().for_each(|&id| counts[id as usize] += 1);
+                    }
                 }
-                (Column::Counts(_), _) => unreachable!("the terms of a count are whole"),
+                (Column::Counts(_), _) => unreachable!("the terms of a count are booleans"),
                 (Column::Values(values), terms) => {
                     values.resize(self.keys.len(), Value::Null);
                     self.heap_size += merge(measure, values, &ids, terms);

@@ -199,7 +199,7 @@ impl Results {
             match gathered.keys.len() - origins.len() {
                 0 => account.filter([record], "the snapshot is empty"),
                 count => {
-                    account.added.extend(std::iter::repeat_n(record, count - 1));
+                    account.added.push((record, count - 1));
                     origins.extend(std::iter::repeat_n(record, count));
                     parts.extend(0..count as u32);
                 }

@@ -117,8 +117,9 @@ impl Sender {
     /// Takes rows that [`State::prepare`] made.
     pub fn write(&mut self, rows: &Rows) {
         let (state, columns) = (self.state.clone(), rows.columns.columns());
-        let (keys, times) = (columns[0].as_binary::<i32>(), columns[1].as_primitive::<Int64Type>());
-        let terms = Vec::from_iter(columns[2..].iter().map(Terms::of));
+        let (terms, times) = columns[1..].split_at(state.measures.len());
+        let (keys, terms) = (columns[0].as_binary::<i32>(), Vec::from_iter(terms.iter().map(Terms::of)));
+        let times = times.first().map(|times| times.as_primitive::<Int64Type>());
         // A message makes one snapshot at most, so that merging it takes bounded room.
         let most_rows = match state.kind {
             Kind::Totals { .. } => return self.partials.add(&state.measures, keys, &terms),
@@ -137,7 +138,7 @@ impl Sender {
                 route.message.bytes(&original);
             }
             let before = route.message.len();
-            route.push_row(key, times.value(row), terms.iter().map(|terms| terms.get(row)));
+            route.push_row(key, times.map_or(0, |times| times.value(row)), terms.iter().map(|terms| terms.get(row)));
             // Not among the rows of a large record, which each new message would have to carry again.
             let goes_on = row + 1 < rows.len() && rows.origin(row + 1) == record && before < 2 * original.len();
             if route.rows >= most_rows || (route.message.len() >= MESSAGE_BYTES && !goes_on) {

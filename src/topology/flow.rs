@@ -109,16 +109,13 @@ impl Flow {
     /// What became of the records in `span` on their way along `path`, which starts at its last node.
     pub fn totals(&self, path: &[usize], span: &Range<i64>) -> Totals {
         let records = self.source.records_in(span);
-        let is_whole = records.len() == self.source.len();
-        let count = |list: fn(&Account) -> &[u32]| {
-            let lists = path.iter().map(|&node| list(&self.step(node).account));
-            let within = |list: &[u32]| list.iter().filter(|record| records.contains(record)).count();
-            lists.map(|list| if is_whole { list.len() } else { within(list) }).sum::<usize>() as u64
-        };
+        let accounts = || path.iter().map(|&node| &self.step(node).account);
+        let added = accounts().flat_map(|account| &account.added).filter(|(record, _)| records.contains(record));
+        let filtered = accounts().flat_map(|account| &account.filtered).filter(|record| records.contains(record));
         Totals {
             read: records.len() as u64,
-            added: count(|account| &account.added),
-            filtered: count(|account| &account.filtered),
+            added: added.map(|&(_, rows)| rows as u64).sum(),
+            filtered: filtered.count() as u64,
             rejected: self.rejects(path, span).count() as u64,
             written: self.step(path[0]).rows.within(span).len() as u64,
             missed: if self.source.missed { (span.end - span.start) as u64 } else { 0 },

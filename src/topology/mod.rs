@@ -31,6 +31,7 @@ mod simulation;
 mod stage;
 mod stateful;
 pub mod trial;
+mod unread;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -7,9 +7,9 @@ use arrow::datatypes::SchemaRef;
 
 use super::config::{BoltKeys, PipelineConfig, SinkKeys};
 use super::controls::MAX_WORKERS;
-use super::replay;
 use super::stage::{self, Stage};
 use super::stateful::Stateful;
+use super::{replay, unread};
 use crate::bolt::{AnyBolt, BoltConfig, WaitingBolt};
 use crate::commit::{DEAD_LETTERS, GroupRecord};
 use crate::config::Start;
@@ -103,6 +103,7 @@ impl Plan {
             let letters = letters.and_then(|letters| plan.outside_sinks(letters));
             plan.dead_letters = Some(letters.map_err(|error| error.within(DEAD_LETTERS))?);
         }
+        unread::spare(&mut plan.nodes);
         plan.stages = stage::cut(&plan, config.spout.start)?;
         Ok(plan)
     }

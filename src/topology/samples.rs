@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::BinaryArray;
+use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -119,13 +119,13 @@ impl Recent {
     }
 }
 
-/// Each row's record and fields. A sink's are as it would store them.
+/// Each row's record and fields. A sink's are as it would store them. Those that `split` has not copied are left out.
 fn spell(work: &Work, rows: &Rows) -> Result<Vec<(u32, Fields)>> {
     let rows = if let Work::Sink { sink, .. } = work { sink.preview(rows)? } else { rows.clone() };
-    let columns = rows.columns.columns().iter().map(as_bytes).collect::<Result<Vec<BinaryArray>>>()?;
     let mut spelled = Vec::from_iter((0..rows.len()).map(|row| (rows.origin(row), Fields::new())));
-    for (field, column) in rows.columns.schema_ref().fields().iter().zip(&columns) {
-        for ((_, fields), bytes) in spelled.iter_mut().zip(column) {
+    let columns = rows.columns.schema_ref().fields().iter().zip(rows.columns.columns());
+    for (field, column) in columns.filter(|(field, _)| *field.data_type() != DataType::Null) {
+        for ((_, fields), bytes) in spelled.iter_mut().zip(&as_bytes(column)?) {
             // A Kafka header may be named `key` too.
             fields.entry(field.name().clone()).or_insert(bytes.map(shorten));
         }

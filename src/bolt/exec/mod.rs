@@ -150,7 +150,7 @@ impl WaitingBolt for Exec {
                 Err(reason) => account.reject_row(&rows, row, reason),
                 Ok(own) if own.is_empty() => account.filter([rows.origin(row)], "the bolt emitted nothing for it"),
                 Ok(own) => {
-                    account.added.resize(account.added.len() + own.len() - 1, rows.origin(row));
+                    account.added.push((rows.origin(row), own.len() - 1));
                     parents.resize(parents.len() + own.len(), row as u32);
                     numbers.extend(0..own.len() as u32);
                     picks.extend(own);

@@ -3,17 +3,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, make_array};
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, Field, Fields, ToByteSlice};
+use arrow::array::{ArrayData, ArrayRef, BinaryArray, make_array};
+use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, Field, ToByteSlice};
 
 use super::fault::Fault;
 use super::json::order::KeyOrder;
 use super::names::Names;
 use super::time::TimeFormats;
 use crate::error::Result;
-use crate::record::schema::{column_type, max_chars};
+use crate::record::schema::{children, column_type, max_chars};
 use crate::record::text::excerpt;
+use crate::record::{known_utf8, nulls_of};
 
 #[derive(Clone)]
 pub struct Column {
@@ -79,6 +80,18 @@ impl Column {
         Fault::new(format_args!("`{}` does not fit {}{colon}{why}", excerpt(value), column_type(&self.field)))
     }
 
+    /// Makes room for so many rows, as far as their size is known.
+    pub fn reserve(&mut self, rows: usize) {
+        self.valid.reserve(rows);
+        if let Some(width) = self.width {
+            self.data.reserve(rows * width);
+        } else if self.offsets.is_empty() {
+            self.children.iter_mut().for_each(|member| member.reserve(rows));
+        } else {
+            self.offsets.reserve(rows);
+        }
+    }
+
     pub fn push_null(&mut self) {
         self.valid.push(false);
         if let Some(width) = self.width {
@@ -90,7 +103,7 @@ impl Column {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_fixed<T: ArrowNativeType>(&mut self, value: T) {
         self.data.extend_from_slice(value.to_byte_slice());
         self.valid.push(true);
@@ -187,13 +200,17 @@ impl Column {
 
     fn into_data(self) -> Result<ArrayData> {
         let Self { field, valid, data, offsets, children, .. } = self;
+        let nulls = nulls_of(&valid);
+        if let DataType::Utf8 | DataType::Binary = field.data_type() {
+            let bytes = BinaryArray::try_new(OffsetBuffer::new(offsets.into()), data.into(), nulls)?;
+            return Ok(if *field.data_type() == DataType::Utf8 { known_utf8(bytes)?.into() } else { bytes.into() });
+        }
         let children = children.into_iter().map(Self::into_data).collect::<Result<Vec<_>>>()?;
         let array = ArrayData::builder(field.data_type().clone()).len(valid.len()).align_buffers(true);
         let array = match field.data_type() {
             DataType::Boolean => {
                 array.add_buffer(BooleanBuffer::collect_bool(data.len(), |i| data[i] != 0).into_inner())
             }
-            DataType::Utf8 | DataType::Binary => array.buffers(vec![Buffer::from_vec(offsets), Buffer::from_vec(data)]),
             DataType::Struct(_) => array.child_data(children),
             DataType::List(_) => array.add_buffer(Buffer::from_vec(offsets)).child_data(children),
             DataType::Map(entries, _) => {
@@ -202,15 +219,6 @@ impl Column {
             }
             _ => array.add_buffer(Buffer::from_vec(data)),
         };
-        Ok(array.nulls(valid.contains(&false).then(|| NullBuffer::from(valid))).build()?)
-    }
-}
-
-fn children(data_type: &DataType) -> Fields {
-    match data_type {
-        DataType::Struct(members) => members.clone(),
-        DataType::List(item) => [item.clone()].into(),
-        DataType::Map(entries, _) => children(entries.data_type()),
-        _ => Fields::empty(),
+        Ok(array.nulls(nulls).build()?)
     }
 }

@@ -13,7 +13,7 @@ use crate::record::text::{NOT_A_NUMBER, Number, OUT_OF_RANGE, Why, boolean, floa
 
 impl Column {
     /// Reads text as the column's type. Spaces around it count only in a STRING.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&mut self, text: &str) -> Result<(), Fault> {
         let pushed = match (self.data_type(), self.max_chars) {
             (DataType::Utf8, Some(most)) if text.len() > most && text.chars().nth(most).is_some() => {
@@ -47,7 +47,7 @@ impl Column {
     }
 
     /// A number or a boolean, spelled out.
-    #[inline]
+    #[inline(always)]
     pub fn push_literal(&mut self, text: &str) -> Result<(), Fault> {
         match self.data_type() {
             // `1234` and `true` happen to be Base64.

@@ -11,7 +11,7 @@ use super::names::Names;
 use super::time::TimeFormats;
 use super::{Fault, MAX_RECORD_BYTES, Shape};
 use crate::error::{Error, Result, suggest};
-use crate::record::{Account, RawBatch, Rows};
+use crate::record::{Account, RawBatch, Rows, as_utf8};
 
 /// What a record that is not bad turns out to be.
 pub enum Content {
@@ -55,14 +55,26 @@ impl Table {
         account: &mut Account,
         mut read: impl FnMut(&[u8], &mut Column) -> Result<Content, Fault>,
     ) -> Result<Rows> {
+        self.numbered_rows(source, records, account, |_, value, row| read(value, row))
+    }
+
+    /// As [`Self::rows`], but `read` is also told the record's index.
+    fn numbered_rows(
+        &self,
+        source: &Arc<RawBatch>,
+        records: &UInt32Array,
+        account: &mut Account,
+        mut read: impl FnMut(u32, &[u8], &mut Column) -> Result<Content, Fault>,
+    ) -> Result<Rows> {
         let (mut keys, mut values) = (self.keys.clone(), self.values.clone());
+        values.reserve(records.len());
         let mut origins = Vec::with_capacity(records.len());
         let mut scratch = String::new();
         for &record in records.values() {
             let mut decode = || {
                 let content = match source.value(record) {
                     Some(value) if value.len() > MAX_RECORD_BYTES => return Err(too_large(value.len())),
-                    Some(value) => read(value, &mut values)?,
+                    Some(value) => read(record, value, &mut values)?,
                     None => {
                         values.push_null();
                         Content::Row
@@ -100,8 +112,14 @@ impl Table {
         mut read: impl FnMut(&str, &mut Column) -> Result<Content, Fault>,
     ) -> Result<Rows> {
         let mut scratch = String::new();
-        self.rows(source, records, account, |value, row| {
-            let text = self.charset.decode("value", value, &mut scratch)?.trim_start_matches('\u{feff}');
+        // If the batch as a whole is not sound, each record is judged alone.
+        let texts = (self.charset == Charset::UTF_8).then(|| as_utf8(source.values.clone())).flatten();
+        self.numbered_rows(source, records, account, |record, value, row| {
+            let text = match &texts {
+                Some(texts) => texts.value(record as usize),
+                None => self.charset.decode("value", value, &mut scratch)?,
+            };
+            let text = text.trim_start_matches('\u{feff}');
             if text.trim_start().is_empty() { Ok(Content::Nothing) } else { read(text, row) }
         })
     }

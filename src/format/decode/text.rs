@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray, StringBuilder, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringBuilder, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::charset::Charset;
 use super::{Decoder, Shape};
 use crate::error::{Error, Result};
-use crate::record::{Account, RawBatch, Rows};
+use crate::record::{Account, RawBatch, Rows, as_utf8};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -35,8 +35,8 @@ pub struct TextDecoder {
 
 impl TextDecoder {
     /// The batch's own buffers as text, if all of it is UTF-8.
-    fn borrowed(source: &RawBatch, records: &UInt32Array) -> Result<Vec<ArrayRef>> {
-        let text = |bytes| Ok(Arc::new(StringArray::try_from_binary(listed(bytes, records)?)?) as ArrayRef);
+    fn borrowed(source: &RawBatch, records: &UInt32Array) -> Option<Vec<ArrayRef>> {
+        let text = |bytes| Some(Arc::new(as_utf8(listed(bytes, records).ok()?)?) as ArrayRef);
         [&source.keys, &source.values].into_iter().map(text).collect()
     }
 
@@ -68,7 +68,7 @@ impl Decoder for TextDecoder {
 
     async fn decode(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Rows> {
         if self.charset == Charset::UTF_8
-            && let Ok(columns) = Self::borrowed(source, &records)
+            && let Some(columns) = Self::borrowed(source, &records)
         {
             return Rows::new(source.clone(), records, self.schema.clone(), columns);
         }

@@ -74,10 +74,11 @@ impl Delimited {
                 }
                 match column {
                     Column::Integers(values) if values.is_valid(row) => {
-                        out.extend_from_slice(itoa::Buffer::new().format(values.value(row)).as_bytes())
+                        itoa::Buffer::new().format(values.value(row)).bytes().for_each(|digit| out.push(digit))
                     }
                     Column::Plain(values) if values.is_valid(row) => {
-                        out.extend_from_slice(values.value(row).as_bytes())
+                        let (start, length) = (values.value_offsets()[row] as usize, values.value_length(row) as usize);
+                        append_start(&values.value_data()[start..], length, out)
                     }
                     Column::Text(values) if values.is_valid(row) => {
                         self.write_escaped(values.value(row).as_bytes(), out)
@@ -150,6 +151,18 @@ impl Delimited {
 
     pub fn counter(&self) -> LineCounter {
         if self.escape == Escape::Quote { LineCounter::with_quotes(&self.delimiter) } else { LineCounter::default() }
+    }
+}
+
+/// The first `length` of `bytes`. A few are copied as a whole block and cut back, which takes no call.
+#[inline(always)]
+fn append_start(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
+    match bytes.first_chunk::<32>() {
+        Some(block) if length <= block.len() => {
+            out.extend_from_slice(block);
+            out.truncate(out.len() - block.len() + length);
+        }
+        _ => out.extend_from_slice(&bytes[..length]),
     }
 }
 

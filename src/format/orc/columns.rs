@@ -3,7 +3,7 @@
 //! ORC numbers the nodes of a type tree in preorder, and each is a column.
 
 use arrow::array::Array;
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field};
 use orc_rust::proto;
 use orc_rust::proto::r#type::Kind;
 use prost::Message;
@@ -12,7 +12,7 @@ use super::codec::Compression;
 use super::column::Column;
 use super::statistics::Statistics;
 use crate::error::{Error, Result};
-use crate::record::schema::{TIMESTAMP, column_type, hive_type, max_chars};
+use crate::record::schema::{TIMESTAMP, children, column_type, hive_type, max_chars};
 
 /// Enough for most stripes' footers, so that adding one does not double the buffer.
 const FOOTER_ROOM: usize = 4 << 10;
@@ -154,15 +154,6 @@ fn type_of(field: &Field) -> Option<proto::Type> {
     };
     orc_type.set_kind(kind);
     Some(orc_type)
-}
-
-fn children(data_type: &DataType) -> &[FieldRef] {
-    match data_type {
-        DataType::Struct(members) => members,
-        DataType::List(item) => std::slice::from_ref(item),
-        DataType::Map(entries, _) => children(entries.data_type()),
-        _ => &[],
-    }
 }
 
 /// Whether two types differ in no more than names and nullability.

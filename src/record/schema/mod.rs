@@ -4,7 +4,7 @@ mod parse;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 
 pub use self::parse::{parse_column, parse_columns};
 
@@ -66,6 +66,16 @@ pub fn hive_type(data_type: &DataType) -> String {
 /// [`hive_type`], but a VARCHAR or CHAR stays one.
 pub fn column_type(field: &Field) -> String {
     field.metadata().get(LIMITED_TEXT).cloned().unwrap_or_else(|| hive_type(field.data_type()))
+}
+
+/// A struct's members, an array's item, or a map's key and value.
+pub fn children(data_type: &DataType) -> &[FieldRef] {
+    match data_type {
+        DataType::Struct(members) => members,
+        DataType::List(item) => std::slice::from_ref(item),
+        DataType::Map(entries, _) => children(entries.data_type()),
+        _ => &[],
+    }
 }
 
 /// The `n` of a column or struct member that was declared `VARCHAR(n)` or `CHAR(n)`.

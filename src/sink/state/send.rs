@@ -15,7 +15,7 @@ use crate::client::rights::Rights;
 use crate::commit::{Book, Claim};
 use crate::error::Result;
 use crate::expr::Selection;
-use crate::record::{Account, Partition, Positions, Rows};
+use crate::record::{Account, Partition, Positions, Reads, Rows};
 use crate::sink::{Due, Guarantee, Identity, Sink, SinkPlan, Writer};
 use crate::state::{Kind, Sender};
 
@@ -35,6 +35,10 @@ pub struct Sending {
 impl SinkPlan for Sending {
     fn describe(&self) -> String {
         format!("by key to Kafka {}", self.home.input)
+    }
+
+    fn reads(&self) -> Reads {
+        self.home.state.reads()
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -83,7 +83,7 @@ impl Columns for RawBatchBuilder {
         self.is_full()
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, offset: i64, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
         self.push(RawRecord { offset, timestamp: (timestamp >= 0).then_some(timestamp), key, value });
     }

@@ -292,14 +292,18 @@ fn nullable<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 /// Seven bits to a byte, the lowest first, and the sign in the lowest bit of all.
 #[inline(always)]
 fn varint(input: &mut &[u8]) -> Option<i64> {
-    let (mut bits, mut shift) = (0, 0);
-    while shift < u64::BITS {
-        let byte = *input.split_off_first()?;
-        bits |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some((bits >> 1) as i64 ^ -((bits & 1) as i64));
-        }
-        shift += 7;
-    }
-    None
+    let (bits, length) = match **input {
+        [only @ ..0x80, ..] => (u64::from(only), 1),
+        [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
+        _ => long_varint(input)?,
+    };
+    *input = &input[length..];
+    Some((bits >> 1) as i64 ^ -((bits & 1) as i64))
+}
+
+/// Its bits, and its length in bytes.
+#[inline(never)]
+fn long_varint(input: &[u8]) -> Option<(u64, usize)> {
+    let length = 1 + input.iter().take(10).position(|&byte| byte < 0x80)?;
+    Some((input[..length].iter().rev().fold(0, |bits, byte| bits << 7 | u64::from(byte & 0x7f)), length))
 }

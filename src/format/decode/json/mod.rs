@@ -105,9 +105,9 @@ impl JsonReader {
         loop {
             let index = if let Some(index) = column.key_order.guess(&mut place, json) {
                 index
-            } else if let Some(key) = json.next_key()? {
+            } else if let Some((key, passed)) = json.next_spelled_key()? {
                 let index = column.find(key.text(&mut self.unescaped)?);
-                column.key_order.learn(&mut place, key.raw, index);
+                column.key_order.learn(&mut place, passed, index);
                 index
             } else {
                 break;

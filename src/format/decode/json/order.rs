@@ -1,8 +1,7 @@
 //! Which key followed which in the objects before. Programs write theirs in one order, so guessing
 //! the next spares both scanning for it and looking it up.
 
-use super::scan::Scanner;
-use crate::record::Headed;
+use super::scan::{Scanner, Spelling};
 
 /// Keys beyond this many are not remembered, and nor are longer ones.
 const MAX_KEYS: usize = 64;
@@ -15,47 +14,43 @@ pub struct KeyOrder {
 }
 
 /// The last two that were seen, the latest first. With two, a key that only some objects have costs no search.
-type Successors = [Option<usize>; 2];
+type Successors = [Option<u8>; 2];
 
 #[derive(Clone)]
 struct Key {
-    /// With its quotes and the colon.
-    spelled: String,
-    head: u128,
+    spelling: Spelling,
     member: Option<usize>,
     next: Successors,
 }
 
 /// The last key of this object that was remembered, if any.
 #[derive(Default)]
-pub struct Place(Option<usize>);
+pub struct Place(Option<u8>);
 
 impl KeyOrder {
     /// If the next key is the one expected, passes it and returns the index of its member, if it has one.
     #[inline(always)]
     pub fn guess(&self, place: &mut Place, json: &mut Scanner<'_>) -> Option<Option<usize>> {
-        for &index in place.0.map_or(&self.first, |last| &self.keys[last].next) {
-            let Key { spelled, head, member, .. } = &self.keys[index?];
-            if json.eat_key(Headed { head: *head, bytes: spelled.as_bytes() }) {
+        for index in place.0.map_or(self.first, |last| self.keys[usize::from(last)].next) {
+            let key = &self.keys[usize::from(index?)];
+            if json.eat_key(&key.spelling) {
                 place.0 = index;
-                return Some(*member);
+                return Some(key.member);
             }
         }
         None
     }
 
-    /// `raw` is what stood between the quotes.
-    pub fn learn(&mut self, place: &mut Place, raw: &str, member: Option<usize>) {
-        let is_known = |key: &Key| key.spelled.len() == raw.len() + 3 && key.spelled[1..].starts_with(raw);
-        let index = self.keys.iter().position(is_known).unwrap_or(self.keys.len());
+    /// `passed` is as [`Scanner::next_spelled_key`] gives it.
+    pub fn learn(&mut self, place: &mut Place, passed: &str, member: Option<usize>) {
+        let index = self.keys.iter().position(|key| key.spelling.is(passed)).unwrap_or(self.keys.len());
         if index == self.keys.len() {
-            if index == MAX_KEYS || raw.len() > MAX_KEY_BYTES {
+            if index == MAX_KEYS || passed.len() > MAX_KEY_BYTES {
                 return;
             }
-            let spelled = format!("\"{raw}\":");
-            self.keys.push(Key { head: Headed::new(spelled.as_bytes()).head, spelled, member, next: [None; 2] });
+            self.keys.push(Key { spelling: Spelling::new(passed), member, next: [None; 2] });
         }
-        let next = place.0.replace(index).map_or(&mut self.first, |last| &mut self.keys[last].next);
-        *next = [Some(index), next[0]];
+        let next = place.0.replace(index as u8).map_or(&mut self.first, |last| &mut self.keys[usize::from(last)].next);
+        *next = [Some(index as u8), next[0]];
     }
 }

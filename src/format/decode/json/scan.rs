@@ -3,7 +3,6 @@
 
 use super::runs;
 use crate::format::decode::fault::Fault;
-use crate::record::Headed;
 use crate::record::text::excerpt;
 
 /// Also for values that are skipped, since skipping recurses.
@@ -24,8 +23,40 @@ pub enum Token<'a> {
 /// What stood between two quotes.
 #[derive(Clone, Copy)]
 pub struct Quoted<'a> {
-    pub raw: &'a str,
+    raw: &'a str,
     escaped: bool,
+}
+
+/// A key as it once stood in an object: from the end of what came before it, up to and with its colon.
+#[derive(Clone)]
+pub struct Spelling {
+    text: String,
+    /// Without a comma.
+    is_first: bool,
+    /// The first 16 bytes, and the bits of them that are not padding. Most keys are compared by these alone.
+    head: u128,
+    mask: u128,
+}
+
+impl Spelling {
+    pub fn new(text: &str) -> Self {
+        let head = u128::from_le_bytes(std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0)));
+        let mask = u128::from_le_bytes(std::array::from_fn(|at| if at < text.len() { u8::MAX } else { 0 }));
+        Self { text: text.to_owned(), is_first: !text.trim_start().starts_with(','), head, mask }
+    }
+
+    pub fn is(&self, text: &str) -> bool {
+        self.text == text
+    }
+
+    #[inline(always)]
+    fn starts(&self, bytes: &[u8]) -> bool {
+        match bytes.first_chunk() {
+            Some(&block) if u128::from_le_bytes(block) & self.mask != self.head => false,
+            Some(block) if self.text.len() <= block.len() => true,
+            _ => bytes.starts_with(self.text.as_bytes()),
+        }
+    }
 }
 
 pub struct Scanner<'a> {
@@ -77,21 +108,23 @@ impl<'a> Scanner<'a> {
         Ok(Some(key))
     }
 
-    /// Passes the next key if it is `spelled` so, with its quotes and its colon, and spaced as programs write it.
+    /// As `next_key`, and also gives all that it passed.
+    pub fn next_spelled_key(&mut self) -> Result<Option<(Quoted<'a>, &'a str)>, Fault> {
+        let start = self.at;
+        Ok(self.next_key()?.map(|key| (key, &self.text[start..self.at])))
+    }
+
+    /// Passes the next key if it is spelled so.
     #[inline(always)]
-    pub fn eat_key(&mut self, spelled: Headed<'_>) -> bool {
-        let (rest, length) = match (self.opened, &self.text.as_bytes()[self.at..]) {
-            (true, rest) | (false, [b',', b' ', rest @ ..] | [b',', rest @ ..]) => (rest, spelled.bytes.len()),
-            _ => return false,
-        };
-        let is_next = rest.len() >= length && spelled.is(Headed::prefix(rest, length));
+    pub fn eat_key(&mut self, spelling: &Spelling) -> bool {
+        let is_next = spelling.is_first == self.opened && spelling.starts(&self.text.as_bytes()[self.at..]);
         if is_next {
-            (self.at, self.opened) = (self.text.len() - rest.len() + length, false);
+            (self.at, self.opened) = (self.at + spelling.text.len(), false);
         }
         is_next
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn skip_value(&mut self) -> Result<(), Fault> {
         match self.token()? {
             token @ (Token::Array | Token::Object) => self.whole(token).map(drop),
@@ -225,14 +258,16 @@ impl<'a> Scanner<'a> {
 }
 
 impl<'a> Quoted<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn text<'s>(self, scratch: &'s mut String) -> Result<&'s str, Fault>
     where
         'a: 's,
     {
-        if !self.escaped {
-            return Ok(self.raw);
-        }
+        if self.escaped { self.unescaped(scratch) } else { Ok(self.raw) }
+    }
+
+    #[inline(never)]
+    fn unescaped(self, scratch: &mut String) -> Result<&str, Fault> {
         scratch.clear();
         unescape(self.raw, scratch)
             .ok_or_else(|| Fault::new(format_args!("`{}` holds half of a surrogate pair", excerpt(self.raw))))?;

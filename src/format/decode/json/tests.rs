@@ -45,6 +45,22 @@ fn the_way_a_record_was_saved_changes_nothing() {
 }
 
 #[test]
+fn the_keys_of_earlier_records_excuse_no_missing_comma_and_no_other_name() {
+    let forgotten = format!(r#""{}":0"#, "k".repeat(200));
+    let records = [
+        r#"{"a":1,"name_of_over_16_bytes_1":2}"#.to_owned(),
+        r#"{"a":1,"name_of_over_16_bytes_2":2}"#.to_owned(),
+        r#"{"a":1"name_of_over_16_bytes_1":2}"#.to_owned(),
+        format!(r#"{{{forgotten}"a":1}}"#),
+        format!(r#"{{{forgotten},"a":1}}"#),
+        r#"{,"a":1}"#.to_owned(),
+    ];
+    let outcomes = spout("a INT, name_of_over_16_bytes_1 INT").outcomes(records);
+    let verdicts = Vec::from_iter(outcomes.iter().map(|outcome| outcome.split(':').next().unwrap()));
+    assert_eq!(verdicts, ["1|2", "1|∅", "rejected", "rejected", "1|∅", "rejected"]);
+}
+
+#[test]
 fn a_reason_names_the_field_and_the_value() {
     let spout = spout("n INT, v VARCHAR(3), b BINARY, s STRUCT<l: ARRAY<MAP<STRING,TINYINT>>>");
     for (record, reason) in [
