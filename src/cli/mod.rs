@@ -1,5 +1,6 @@
 //! The command line: a file per subcommand.
 
+mod allocator;
 mod audit;
 mod check;
 mod infer;
@@ -141,6 +142,7 @@ pub fn main() -> ! {
 
 impl Command {
     fn start(self) -> Result<()> {
+        allocator::tune();
         // A mistake in the files is reported by the command, which may have a better one to report first.
         if let Some(config) = self.pipeline().and_then(|pipeline| pipeline.config().ok()?.kerberos) {
             // SAFETY: no thread has been started yet.

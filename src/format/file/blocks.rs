@@ -24,8 +24,8 @@ pub struct Blocks<L> {
     layout: L,
     block: Vec<u8>,
     block_rows: u64,
-    /// If the layout is bare: the length of the last block, which the next is likely to have too.
-    likely_bytes: usize,
+    /// If the layout is bare: the length of a row in the last block, which those of the next are likely to have too.
+    row_bytes: usize,
     /// The bytes not yet taken, and how many were.
     output: Vec<u8>,
     taken: u64,
@@ -33,13 +33,14 @@ pub struct Blocks<L> {
 
 impl<L: Layout> Blocks<L> {
     pub fn new(layout: L, header: Vec<u8>) -> Self {
-        Self { layout, block: Vec::new(), block_rows: 0, likely_bytes: 0, output: header, taken: 0 }
+        Self { layout, block: Vec::new(), block_rows: 0, row_bytes: 0, output: header, taken: 0 }
     }
 
     /// Adds whole records until the block has grown by `bytes`, or by `records` rows. Returns how many rows.
     fn fill(&mut self, rows: &Rows, bytes: u64, records: u64) -> Result<usize> {
         let full = self.block.len() as u64 + bytes;
-        self.block.reserve(self.likely_bytes + self.likely_bytes / 16);
+        let likely = (self.row_bytes * rows.len().min(records as usize)).min(bytes as usize);
+        self.block.reserve(likely + likely / 16);
         let taken = self.layout.encoding(rows, |mut encode| {
             let (mut row, mut end) = (0, rows.len());
             while row < end {
@@ -83,7 +84,7 @@ impl<L: Layout> FileEncoder for Blocks<L> {
     fn flush(&mut self) -> Result<()> {
         if self.block_rows > 0 {
             let (block, rows) = (std::mem::take(&mut self.block), std::mem::take(&mut self.block_rows));
-            self.likely_bytes = if self.layout.is_bare() { block.len() } else { 0 };
+            self.row_bytes = if self.layout.is_bare() { block.len().div_ceil(rows as usize) } else { 0 };
             match self.layout.seal(block, rows).map_err(internal)? {
                 sealed if self.output.is_empty() => self.output = sealed,
                 sealed => self.output.extend(sealed),
