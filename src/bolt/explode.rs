@@ -65,7 +65,7 @@ impl Bolt for Explode {
         true
     }
 
-    fn narrow(&mut self, read_after: &Reads) -> Reads {
+    fn spare(&mut self, read_after: &Reads) -> Reads {
         self.fan_out.read_after = read_after.clone();
         Reads::All
     }

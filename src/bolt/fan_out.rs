@@ -133,6 +133,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_field_that_is_not_copied_still_counts_towards_the_limit() {
+        use crate::bolt::testing::{select, texts};
+        let rows = select(&["value", "value AS unread"], &texts(&[Some(&"a".repeat(1 << 20))]));
+        let mut fan_out = FanOut::plan("value", None, DataType::Utf8, &rows.columns.schema()).unwrap();
+        fan_out.read_after = Reads::NONE;
+        for (count, kept) in [(60, 60), (70, 0)] {
+            let parts = Arc::new(StringArray::from(vec!["a"; count]));
+            assert_eq!(fan_out.apply(&rows, &[count], parts, &mut Account::default()).unwrap().len(), kept);
+        }
+    }
+
+    #[test]
     fn short_texts_are_copied_as_any_others() {
         let mut random = fastrand::Rng::with_seed(1);
         for longest in 0..30 {

@@ -33,7 +33,7 @@ impl Bolt for Filter {
         &self.schema
     }
 
-    fn narrow(&mut self, read_after: &Reads) -> Reads {
+    fn spare(&mut self, read_after: &Reads) -> Reads {
         let mut reads = self.condition.reads();
         reads.add(read_after);
         reads

@@ -47,7 +47,7 @@ pub trait Bolt: Send + Sync {
 
     /// Learns which of its fields are read after it, and says which of its input's it then needs. The others may come
     /// and go as columns of the type `Null`.
-    fn narrow(&mut self, _read_after: &Reads) -> Reads {
+    fn spare(&mut self, _read_after: &Reads) -> Reads {
         Reads::All
     }
 

@@ -29,7 +29,7 @@ impl Bolt for Select {
         self.0.schema()
     }
 
-    fn narrow(&mut self, _: &Reads) -> Reads {
+    fn spare(&mut self, _: &Reads) -> Reads {
         self.0.reads()
     }
 

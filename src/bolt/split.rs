@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayBuilder, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, SchemaRef};
+use memchr::memmem::Finder;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -39,7 +40,7 @@ impl Config {
             (Some(""), None) => {
                 return Err(Error::setup("delimiter: it is empty; leave it out to split at white space"));
             }
-            (Some(delimiter), None) => Separator::Text(delimiter.to_owned()),
+            (Some(delimiter), None) => Separator::Text(Finder::new(delimiter).into_owned().into()),
             (None, Some(pattern)) => Separator::Pattern(compile_pattern(pattern).at("pattern")?),
             (Some(_), Some(_)) => return Err(Error::setup("pattern: give either `delimiter` or `pattern`")),
         };
@@ -51,7 +52,7 @@ impl Config {
 #[derive(Clone)]
 enum Separator {
     Space,
-    Text(String),
+    Text(Box<Finder<'static>>),
     Pattern(Regex),
 }
 
@@ -71,7 +72,7 @@ impl Bolt for Split {
         true
     }
 
-    fn narrow(&mut self, read_after: &Reads) -> Reads {
+    fn spare(&mut self, read_after: &Reads) -> Reads {
         self.fan_out.read_after = read_after.clone();
         Reads::All
     }
@@ -82,7 +83,7 @@ impl Bolt for Split {
         let (counts, parts) = match &self.separator.clone() {
             Separator::Space if !self.keep_empty => Words::of(&texts).cut()?,
             Separator::Space => self.cut(&texts, |text| text.split(|c| u8::try_from(c).is_ok_and(is_space))),
-            Separator::Text(delimiter) => self.cut(&texts, |text| text.split(delimiter.as_str())),
+            Separator::Text(delimiter) => self.cut(&texts, |text| between(text, delimiter)),
             Separator::Pattern(pattern) => self.cut(&texts, |text| pattern.split(text)),
         };
         self.fan_out.apply(rows, &counts, Arc::new(parts), account)
@@ -107,6 +108,17 @@ impl Split {
     }
 }
 
+/// As `str::split`, but the search is set up once and tests many bytes at a time.
+fn between<'a>(text: &'a str, delimiter: &Finder<'_>) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let Some(end) = delimiter.find(text.as_bytes()) else { return Some(text) };
+        rest = Some(&text[end + delimiter.needle().len()..]);
+        Some(&text[..end])
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::testing::{refusal, run, select, texts};
@@ -128,6 +140,15 @@ mod tests {
         assert_eq!(run(&format!("{SPLIT}delimiter = '|'"), &rows).0, ["0 a", "0 b1.c"]);
         assert_eq!(run(&format!("{SPLIT}delimiter = '|'\nkeep_empty = true"), &rows).0, ["0 a", "0 ", "0 b1.c"]);
         assert_eq!(run(&format!("{SPLIT}pattern = '[^a-z]+'"), &rows).0, ["0 a", "0 b", "0 c"]);
+    }
+
+    #[test]
+    fn any_delimiter_parts_a_text_as_the_standard_library_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for delimiter in ["|", "||", "é", "a|é"].repeat(200) {
+            let text = String::from_iter((0..random.usize(..80)).map(|_| ['a', '|', 'é', 'è'][random.usize(..4)]));
+            assert!(super::between(&text, &super::Finder::new(delimiter)).eq(text.split(delimiter)), "{text}");
+        }
     }
 
     #[test]

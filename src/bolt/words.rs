@@ -83,7 +83,7 @@ impl<'a> Words<'a> {
                 };
                 match self.bytes[first..].first_chunk::<BLOCK>() {
                     Some(block) if length <= BLOCK => values[filled..][..BLOCK].copy_from_slice(block),
-                    _ => values[filled..][..length].copy_from_slice(&self.bytes[first..][..length]),
+                    _ => copy_long(&self.bytes[first..][..length], &mut values[filled..]),
                 }
                 (filled, taken) = (filled + length, taken + 1);
                 offsets[taken] = filled as i32;
@@ -100,6 +100,12 @@ impl<'a> Words<'a> {
         }
         64 * index + self.stops[index].trailing_zeros() as usize
     }
+}
+
+/// Out of line, or LLVM may join it with the copy of a block into one call.
+#[inline(never)]
+fn copy_long(word: &[u8], room: &mut [u8]) {
+    room[..word.len()].copy_from_slice(word);
 }
 
 /// Java's `\s`, which unlike Rust's ASCII whitespace takes in the vertical tab.

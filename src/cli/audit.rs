@@ -25,7 +25,7 @@ pub async fn execute(pipeline: Positioned) -> Result<()> {
         let counted = format!("{sink}: counted {} {rows} in its files", census.counted);
         match census.open {
             0 => say(counted),
-            open => say(format_args!("{counted}; {open} more are in open files, which cannot be read")),
+            open => say(format_args!("{counted}; open files, which cannot be read, hold {open} more")),
         }
     }
     let mut verdict = "every record is accounted for";

@@ -75,13 +75,9 @@ pub enum Reads {
     Only(BTreeSet<usize>),
 }
 
-impl Default for Reads {
-    fn default() -> Self {
-        Self::Only(BTreeSet::new())
-    }
-}
-
 impl Reads {
+    pub const NONE: Self = Self::Only(BTreeSet::new());
+
     pub fn add(&mut self, more: &Self) {
         match (&mut *self, more) {
             (Self::Only(known), Self::Only(more)) => known.extend(more),

@@ -6,10 +6,10 @@ use crate::record::Reads;
 
 /// Each node comes after its input.
 pub fn spare(nodes: &mut [Node]) {
-    let mut read_after = vec![Reads::default(); nodes.len()];
+    let mut read_after = vec![Reads::NONE; nodes.len()];
     for (index, node) in nodes.iter_mut().enumerate().rev() {
         let reads = match &mut node.work {
-            Work::Bolt { bolt: AnyBolt::Pure(bolt), .. } => bolt.narrow(&read_after[index]),
+            Work::Bolt { bolt: AnyBolt::Pure(bolt), .. } => bolt.spare(&read_after[index]),
             Work::Sink { condition: None, sink, .. } => sink.reads(),
             _ => Reads::All,
         };
@@ -55,11 +55,23 @@ mod tests {
             (format!("[[bolts]]\ntype = 'filter'\nwhere = 'a > 0 AND text <> \"the\"'\n{COUNT}"), "a text"),
             (format!("{COUNT}window = {{ time = 'CAST(b AS TIMESTAMP)', size = '1m' }}"), "text b"),
             (format!("[[bolts]]\ntype = 'word_count'\nfield = 'text'\n{COUNT}"), "a text b c"),
+            (format!("[[bolts]]\ntype = 'split'\nfield = 'text'\ndelimiter = '-'\n{COUNT}"), "a text b c"),
             (format!("{COUNT}{SINK}input = 'split'"), "a text b c"),
         ];
         for (rest, copied) in cases {
             assert_eq!(run(&rest).await.0, copied, "{rest}");
         }
+    }
+
+    #[tokio::test]
+    async fn what_an_explode_leaves_out_is_not_missed_after_a_filter() {
+        let rest = format!(
+            "[[bolts]]\ntype = 'select'\nfields = ['a', 'split(text, \"-\") AS parts', 'b', 'c']
+             [[bolts]]\ntype = 'explode'\nfield = 'parts'
+             [[bolts]]\ntype = 'filter'\nwhere = 'parts = \"y\" AND a = 1'
+             [[bolts]]\ntype = 'select'\nname = 'last'\nfields = ['parts', 'c']\n{SINK}"
+        );
+        assert_eq!(run(&rest).await.1, ["0 y 3"]);
     }
 
     #[tokio::test]

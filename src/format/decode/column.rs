@@ -11,7 +11,7 @@ use super::fault::Fault;
 use super::json::order::KeyOrder;
 use super::names::Names;
 use super::time::TimeFormats;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::record::schema::{children, column_type, max_chars};
 use crate::record::text::excerpt;
 use crate::record::{known_utf8, nulls_of};
@@ -202,6 +202,8 @@ impl Column {
         let Self { field, valid, data, offsets, children, .. } = self;
         let nulls = nulls_of(&valid);
         if let DataType::Utf8 | DataType::Binary = field.data_type() {
+            i32::try_from(data.len())
+                .map_err(|_| Error::halt(format_args!("field `{}` passes 2 GiB in one batch", field.name())))?;
             let bytes = BinaryArray::try_new(OffsetBuffer::new(offsets.into()), data.into(), nulls)?;
             return Ok(if *field.data_type() == DataType::Utf8 { known_utf8(bytes)?.into() } else { bytes.into() });
         }

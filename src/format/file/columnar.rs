@@ -6,7 +6,7 @@ use super::{FileEncoder, Room};
 use crate::error::Result;
 use crate::record::Rows;
 
-/// A stripe ends when it takes this much memory.
+/// A stripe ends when it takes this much memory. Ending and sending it takes up to twice as much again, in each worker.
 const STRIPE_BYTES: usize = 32 << 20;
 /// About what a writer remembers of each column of a finished stripe.
 const FOOTER_BYTES: usize = 1 << 10;

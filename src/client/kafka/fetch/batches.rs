@@ -307,3 +307,29 @@ fn long_varint(input: &[u8]) -> Option<(u64, usize)> {
     let length = 1 + input.iter().take(10).position(|&byte| byte < 0x80)?;
     Some((input[..length].iter().rev().fold(0, |bits, byte| bits << 7 | u64::from(byte & 0x7f)), length))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_varint_of_any_length_is_read_to_its_end_and_no_further() {
+        let longest = |first: u8| [&[first][..], &[0xff; 8], &[0x01]].concat();
+        let cases = [
+            (vec![0x01], -1),
+            (vec![0x7e], 63),
+            (vec![0x80, 0x01], 64),
+            (vec![0xfe, 0x7f], 8191),
+            (vec![0x80, 0x80, 0x01], 8192),
+            (longest(0xfe), i64::MAX),
+            (longest(0xff), i64::MIN),
+        ];
+        for (bytes, number) in cases {
+            let followed = [&bytes[..], &[0x02]].concat();
+            let mut rest = &followed[..];
+            assert_eq!((varint(&mut rest), rest), (Some(number), &[0x02][..]));
+            assert_eq!(varint(&mut &bytes[..bytes.len() - 1]), None);
+        }
+        assert_eq!(varint(&mut &[&[0x80; 10][..], &[0x01]].concat()[..]), None);
+    }
+}
