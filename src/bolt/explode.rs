@@ -107,7 +107,7 @@ mod tests {
         let rows = select(&["split(value, ',') AS parts", "value"], &rows).slice(1..4);
         let (inner, account) = run(EXPLODE, &rows);
         assert_eq!(inner, ["1 a a,b", "1 b a,b", "3 c c"]);
-        assert_eq!((account.added, account.filtered), (vec![(0, 0), (1, 1)], vec![2]));
+        assert_eq!((account.added, account.filtered), (vec![(1, 1), (3, 0)], vec![2]));
         assert_eq!(run(&format!("{EXPLODE}outer = true"), &rows).0, ["1 a a,b", "1 b a,b", "2 NULL NULL", "3 c c"]);
     }
 

@@ -53,7 +53,7 @@ mod tests {
             (COUNT.to_owned(), "text"),
             (COUNT.replace("count(*)", "sum(c)"), "text c"),
             (format!("[[bolts]]\ntype = 'filter'\nwhere = 'a > 0 AND text <> \"the\"'\n{COUNT}"), "a text"),
-            (format!("{COUNT}window = {{ time = 'CAST(b AS TIMESTAMP)', size = '1m' }}"), "text b"),
+            (format!("{COUNT}window = {{ time = 'to_timestamp_seconds(b)', size = '1m' }}"), "text b"),
             (format!("[[bolts]]\ntype = 'word_count'\nfield = 'text'\n{COUNT}"), "a text b c"),
             (format!("[[bolts]]\ntype = 'split'\nfield = 'text'\ndelimiter = '-'\n{COUNT}"), "a text b c"),
             (format!("{COUNT}{SINK}input = 'split'"), "a text b c"),
