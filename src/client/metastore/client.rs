@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use thrift::ApplicationErrorKind;
 use thrift::protocol::TType;
 
-use super::value::{self, Reply, Value, fields};
 use super::{Column, Commit, Lock, Metastore, OpenTxn, Table, TableName, TablePartition, tables};
 use crate::client::kerberos;
+use crate::client::thrift::value::{self, Reply, Value, fields};
 use crate::client::thrift::{Input, Output, Pool, Resend, Service};
 use crate::config::HiveConfig;
 use crate::error::{Error, Result};

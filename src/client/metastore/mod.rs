@@ -3,7 +3,6 @@
 mod client;
 mod name;
 mod tables;
-mod value;
 
 use async_trait::async_trait;
 

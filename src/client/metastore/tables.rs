@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use thrift::protocol::TType;
 
 use super::TableName;
-use super::value::{Value, fields};
+use crate::client::thrift::value::{Value, fields};
 
 const STORAGE: i16 = 7;
 pub const TABLE_PARAMETERS: i16 = 9;

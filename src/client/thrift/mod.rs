@@ -4,6 +4,7 @@
 
 mod sasl;
 mod transport;
+pub mod value;
 
 use std::cell::RefCell;
 use std::io;

@@ -10,7 +10,7 @@ use thrift::protocol::{
 };
 use thrift::{ProtocolErrorKind, Result, new_protocol_error};
 
-use crate::client::thrift::{Input, Output};
+use super::{Input, Output};
 
 const MAX_DEPTH: usize = 32;
 /// Room for several times the 100,000 transactions that a metastore lets be open.
@@ -35,7 +35,7 @@ pub enum Value {
 macro_rules! fields {
     ($($id:literal: $value:expr),* $(,)?) => { Value::Struct(vec![$(($id, Value::from($value))),*]) };
 }
-pub(super) use fields;
+pub(in crate::client) use fields;
 
 macro_rules! value_from {
     ($($type:ty => $variant:ident),*) => {$(
@@ -143,8 +143,7 @@ impl Value {
             Self::Bytes(value) => output.write_bytes(value),
             Self::Struct(fields) => {
                 for (id, value) in fields {
-                    let field = TFieldIdentifier { name: None, field_type: value.wire_type(), id: Some(*id) };
-                    output.write_field_begin(&field)?;
+                    begin_field(output, *id, value.wire_type())?;
                     value.write(output)?;
                 }
                 output.write_field_stop()
@@ -159,6 +158,10 @@ impl Value {
             }
         }
     }
+}
+
+pub fn begin_field(output: &mut impl TOutputProtocol, id: i16, field_type: TType) -> Result<()> {
+    output.write_field_begin(&TFieldIdentifier { name: None, field_type, id: Some(id) })
 }
 
 /// Allocates for what has arrived, never for what a length promises.
@@ -250,10 +253,20 @@ impl Reply {
     }
 }
 
-pub fn call(mut input: Input, mut output: Output, method: &str, arguments: &Value) -> Result<Reply> {
+pub fn call(input: Input, output: Output, method: &str, arguments: &Value) -> Result<Reply> {
+    call_writing(input, output, method, |output| arguments.write(output))
+}
+
+/// For arguments that are too many to make values of.
+pub fn call_writing(
+    mut input: Input,
+    mut output: Output,
+    method: &str,
+    write_arguments: impl FnOnce(&mut Output) -> Result<()>,
+) -> Result<Reply> {
     // A connection is dropped after any failure, so replies cannot get out of step and need no numbers.
     output.write_message_begin(&TMessageIdentifier::new(method, TMessageType::Call, 0))?;
-    arguments.write(&mut output)?;
+    write_arguments(&mut output)?;
     output.flush()?;
 
     let message = input.read_message_begin()?;
@@ -261,7 +274,7 @@ pub fn call(mut input: Input, mut output: Output, method: &str, arguments: &Valu
     let body = Reader { input, values: 0 }.read(TType::Struct, 0)?;
     if message.message_type == TMessageType::Exception {
         let kind = body.int(2).and_then(|kind| (kind as i32).try_into().ok());
-        let message = format!("{}; the metastore's log has the cause", body.text(1).unwrap_or_default());
+        let message = format!("{}; the server's log has the cause", body.text(1).unwrap_or_default());
         return Err(thrift::new_application_error(kind.unwrap_or(thrift::ApplicationErrorKind::Unknown), message));
     }
     verify_expected_message_type(TMessageType::Reply, message.message_type)?;

@@ -1,26 +1,19 @@
 //! HBase, through its Thrift 1 gateways.
 
+mod puts;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, BinaryArray};
 use async_trait::async_trait;
 use hbase_thrift::hbase::{
-    AlreadyExists, BatchMutation, ColumnDescriptor, HbaseSyncClient, IOError, IllegalArgument, Mutation,
-    THbaseSyncClient, TRowResult,
+    AlreadyExists, ColumnDescriptor, HbaseSyncClient, IOError, IllegalArgument, THbaseSyncClient, TRowResult,
 };
 
-use super::thrift::{Input, Output, Pool, Resend, Service};
+pub use self::puts::Puts;
+use super::thrift::{Input, Output, Pool, Resend, Service, value};
 use crate::config::HBaseConfig;
 use crate::error::{Error, Result};
-
-/// Rows to put, as columns of one length.
-#[derive(Clone)]
-pub struct Puts {
-    pub keys: BinaryArray,
-    /// `family:qualifier`, and the values. A null is an empty cell, as in Storm.
-    pub cells: Vec<(Arc<[u8]>, BinaryArray)>,
-}
 
 /// A row that has at least one of the columns asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,11 +94,11 @@ impl HBase for Gateways {
     }
 
     async fn put(&self, table: &str, rows: Puts, timestamp: i64) -> Result<()> {
-        let table = Vec::from(table);
-        self.call("mutateRowsTs", move |client| {
-            client.mutate_rows_ts(table.clone(), mutations(&rows), timestamp, BTreeMap::new())
-        })
-        .await
+        let (method, table) = ("mutateRowsTs", table.to_owned());
+        let exchange = move |input: Input, output: Output| {
+            value::call_writing(input, output, method, |output| rows.write(&table, timestamp, output))?.done()
+        };
+        self.0.call(method, Resend::IfStale, exchange).await
     }
 
     async fn get(&self, table: &str, keys: Vec<Vec<u8>>, columns: &[String]) -> Result<Vec<Row>> {
@@ -144,19 +137,6 @@ fn family(name: &str) -> ColumnDescriptor {
         bloom_filter_nb_hashes: None,
         time_to_live: None,
     }
-}
-
-fn mutations(Puts { keys, cells }: &Puts) -> Vec<BatchMutation> {
-    let row = |row: usize| {
-        let cells = cells.iter().map(|(column, values)| Mutation {
-            column: Some(column.to_vec()),
-            value: Some(if values.is_valid(row) { values.value(row).to_vec() } else { Vec::new() }),
-            is_delete: Some(false),
-            write_to_w_a_l: Some(true),
-        });
-        BatchMutation { row: Some(keys.value(row).to_vec()), mutations: Some(cells.collect()) }
-    };
-    (0..keys.len()).map(row).collect()
 }
 
 /// The message of an exception, which the generated `Display` leaves out.
