@@ -1,7 +1,8 @@
 //! Stands in for the `crc` crate, whose tables cost hdfs-native 0.14 an eighth of a word count's processor time.
+//! kafka-protocol links it too.
 //!
 //! A dependency that calls more than is here fails to compile. Delete this with the move to hdfs-native 0.15 or
-//! later, which calls `crc32c` itself but needs the crate `hadoop-native`. landfall has never been built with that.
+//! later, which calls `crc32c` itself.
 
 use std::marker::PhantomData;
 

@@ -4,7 +4,8 @@ use super::plan::{Node, Work};
 use crate::bolt::AnyBolt;
 use crate::record::Reads;
 
-/// Each node comes after its input.
+/// Each node comes after its input. A window's clock may read the time further up than its sender, but only above
+/// bolts that ask for all that is read after them.
 pub fn spare(nodes: &mut [Node]) {
     let mut read_after = vec![Reads::NONE; nodes.len()];
     for (index, node) in nodes.iter_mut().enumerate().rev() {

@@ -3,7 +3,7 @@
 
 use super::scan::{Scanner, Spelling};
 
-/// Keys beyond this many are not remembered, and nor are longer ones.
+/// Spellings of keys beyond this many are not remembered, and nor are longer ones.
 const MAX_KEYS: usize = 64;
 const MAX_KEY_BYTES: usize = 128;
 
