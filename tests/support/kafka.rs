@@ -57,12 +57,14 @@ pub fn ends(topic: &str) -> Vec<i64> {
 }
 
 /// Waits for the markers of the transactions so far, which the broker writes only after it has answered a commit.
-pub fn await_transactions(topic: &str) {
+/// Returns where each partition ended.
+pub fn await_transactions(topic: &str) -> Vec<i64> {
     let written = ends(topic);
     wait_until("the transactions are over", || {
         let stable = ends_at("read_committed", topic, written.len() as i32);
         stable.iter().zip(&written).all(|(stable, written)| stable >= written)
     });
+    written
 }
 
 fn await_partitions(topic: &str, partitions: i32) {
@@ -144,15 +146,18 @@ fn all_partitions(topic: &str, offset: Offset) -> TopicPartitionList {
     list
 }
 
-/// The committed records. A missing topic has none.
+/// The committed records that were written before the call. A missing topic has none.
 pub fn consume(topic: &str) -> Vec<OwnedMessage> {
-    await_transactions(topic);
+    let ends = await_transactions(topic);
     let (consumer, partitions) = (consumer("tests"), all_partitions(topic, Offset::Beginning));
     consumer.assign(&partitions).unwrap();
+    let is_later = |partition: i32, offset: i64| ends.get(partition as usize).is_none_or(|end| offset >= *end);
     let (mut records, mut ended) = (Vec::new(), std::collections::BTreeSet::new());
     while ended.len() < partitions.count() {
         match consumer.poll(TIMEOUT).expect("the broker answers") {
             Err(KafkaError::PartitionEOF(partition)) => drop(ended.insert(partition)),
+            // librdkafka may never report the end of a partition that is steadily written.
+            Ok(record) if is_later(record.partition(), record.offset()) => drop(ended.insert(record.partition())),
             record => records.push(record.unwrap().detach()),
         }
     }
