@@ -38,6 +38,8 @@ pub fn scale() {
         ("word count", SENTENCE, 2_000_000, 4),
         ("10 times the records", SENTENCE, 20_000_000, 4),
         ("10 times the partitions", SENTENCE, 2_000_000, 40),
+        // Tells what a partition costs once from what it costs each record.
+        ("10 times both", SENTENCE, 20_000_000, 40),
         ("10 times the record size", Shape::Sentence(1160), 2_000_000, 4),
     ];
     for (name, shape, records, partitions) in cases {

@@ -130,6 +130,25 @@ fn files_outlive_restarts_and_safe_mode() {
 }
 
 #[test]
+fn an_assignment_that_is_lost_during_a_stop_counts_as_unsaved() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Hive]);
+    pipeline.overlay("sinks.hive.commit_interval = '1h'");
+    pipeline.produce(0..100);
+    let mut process = pipeline.start();
+    wait_until("the rows are in a transaction", || {
+        sandbox::open_transactions(&pipeline.name).iter().any(|row| row.contains("-write"))
+    });
+    // The last commit waits for the metastore for longer than the session lasts.
+    let outages = [Outage::frozen("hive/metastore"), Outage::frozen("kafka/broker")];
+    process.signal("TERM");
+    assert_eq!(process.exit_code(), Some(1));
+    assert_contains(&process.log(), &["out of touch with its group", "without a last commit of sinks.hive"]);
+    drop(outages);
+    pipeline.run_to_end();
+    Sink::Hive.assert_holds(&pipeline, 0..100);
+}
+
+#[test]
 fn a_broker_restart_loses_nothing_and_a_stop_meanwhile_says_what_is_unsaved() {
     let sinks = [Sink::Synced, Sink::Kafka];
     let (pipeline, process) = running(&sinks, "");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::sandbox::{compact, sql};
+use crate::support::sandbox::{compact, open_transactions, sql};
 use crate::support::{DEAD_LETTERS, Pipeline, Sink, assert_contains, hdfs, kafka};
 
 const ACID: &str = "STORED AS ORC TBLPROPERTIES ('transactional'='true')";
@@ -224,6 +224,19 @@ fn an_incompatible_change_stops_that_sink_until_it_is_undone() {
     pipeline.await_no_lag();
     process.stop();
     assert_eq!(sorted(sql(&pipeline.fill("SELECT * FROM $NAME"))), ["0\tNULL", "1\tk1", "2\tk2"]);
+}
+
+#[test]
+fn a_table_that_is_made_again_stops_the_run_and_is_left_unlocked() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Hive]);
+    let mut process = pipeline.start();
+    pipeline.produce(0..1);
+    pipeline.await_no_lag();
+    sql(&pipeline.fill(&format!("DROP TABLE $NAME; CREATE TABLE $NAME (key STRING, value STRING) {ACID}")));
+    pipeline.produce(1..2);
+    assert_eq!(process.exit_code(), Some(1));
+    assert_contains(&process.log(), &["it was dropped and made again"]);
+    assert_eq!(open_transactions(&pipeline.name), [""; 0]);
 }
 
 #[test]
