@@ -4,11 +4,13 @@ use std::time::Instant;
 
 use crate::input::{self, Shape};
 use crate::quantile;
-use crate::support::{Pipeline, hdfs, kafka, table_lines};
+use crate::support::{Pipeline, hdfs, kafka, sandbox, table_lines};
 
 const ROUNDS: usize = 3;
 const SENTENCE: Shape = Shape::Sentence(100);
 
+const SPOUT: &str = "name = '$RUN'\nspout.topics = ['$NAME']\n";
+const STORMWC: &str = include_str!("../../config/stormwc.toml");
 const WORD_COUNT: &str = "bolts = [{ type = 'word_count', field = 'value' }]\n";
 const FILES: &str = "[sinks.files]\ntype = 'hdfs'\npath = '/$NAME/$RUN'\n";
 const HBASE: &str = "[sinks.rows]\ntype = 'hbase'\ntable = '$RUN'\nrow_key = 'key'\nfamily = 'f'\n\
@@ -23,14 +25,15 @@ const ORC: &str = "format = { type = 'orc', compression = 'snappy' }\n";
 
 pub fn throughput() {
     let backlog = Backlog::new(SENTENCE, 8_000_000, 4);
-    backlog.drain("word count", &[WORD_COUNT, FILES]);
-    backlog.drain("word count, synced", &[WORD_COUNT, FILES, SYNC]);
-    backlog.drain("running count", &[RUNNING_COUNT, FILES]);
-    Backlog::new(Shape::Json, 2_000_000, 4).drain("JSON to ORC", &[JSON, FILES, ORC]);
-    Backlog::new(SENTENCE, 2_000_000, 4).drain("Hive ACID", &[WORD_COUNT, HIVE]);
+    backlog.drain("word count", &[SPOUT, WORD_COUNT, FILES]);
+    backlog.drain("word count, synced", &[SPOUT, WORD_COUNT, FILES, SYNC]);
+    backlog.drain("running count", &[SPOUT, RUNNING_COUNT, FILES]);
+    Backlog::new(Shape::Json, 2_000_000, 4).drain("JSON to ORC", &[SPOUT, JSON, FILES, ORC]);
+    Backlog::new(SENTENCE, 2_000_000, 4).drain("Hive ACID", &[SPOUT, WORD_COUNT, HIVE]);
     let backlog = Backlog::new(SENTENCE, 500_000, 4);
-    backlog.drain("HBase", &[WORD_COUNT, HBASE]);
-    backlog.drain("stormwc", &[WORD_COUNT, FILES, SYNC, HBASE, HIVE]);
+    backlog.drain("HBase", &[SPOUT, WORD_COUNT, HBASE]);
+    let stormwc = STORMWC.replace("[\"stormwc\"]", "['$NAME']").replace("/stormwc", "/$NAME/$RUN");
+    backlog.drain("stormwc", &[&stormwc.replace("stormwc", "$RUN")]);
 }
 
 pub fn scale() {
@@ -43,7 +46,7 @@ pub fn scale() {
         ("10 times the record size", Shape::Sentence(1160), 2_000_000, 4),
     ];
     for (name, shape, records, partitions) in cases {
-        Backlog::new(shape, records, partitions).drain(name, &[WORD_COUNT, FILES]);
+        Backlog::new(shape, records, partitions).drain(name, &[SPOUT, WORD_COUNT, FILES]);
     }
 }
 
@@ -61,7 +64,8 @@ impl Backlog {
 
     /// Prints the medians of whole runs, start and stop included.
     fn drain(&self, name: &str, toml: &[&str]) {
-        let rounds = [(); ROUNDS].map(|()| self.run(&toml.concat()));
+        let (toml, synced_before) = (toml.concat(), hsyncs());
+        let rounds = [(); ROUNDS].map(|()| self.run(&toml));
         let [cpu, wall, memory] = [0, 1, 2].map(|figure| quantile(rounds.map(|round| round[figure]).into(), 0.5));
         let (records, each) = (self.records as f64, cpu * 1e9 / self.records as f64);
         println!(
@@ -69,12 +73,15 @@ impl Backlog {
             records / cpu,
             records / wall
         );
+        if toml.contains(SYNC) {
+            println!("{:<25} {:>9.0} records per hsync", "", records * ROUNDS as f64 / (hsyncs() - synced_before));
+        }
     }
 
     /// Processor seconds, seconds, and peak MiB.
     fn run(&self, toml: &str) -> [f64; 3] {
-        let Self { pipeline, records } = self;
-        let toml = format!("name = '$RUN'\nworkers = 2\nspout.topics = ['$NAME']\n{toml}");
+        let pipeline = &self.pipeline;
+        let toml = format!("workers = 2\n{toml}");
         pipeline.define(&toml.replace("$RUN", &format!("$NAME_{}", fastrand::u32(..))));
         let (began, mut process, mut memory) = (Instant::now(), pipeline.spawn("run --until-end"), 0);
         while let Some(peak) = process.peak_memory_if_running() {
@@ -83,10 +90,29 @@ impl Backlog {
         }
         let figures = [process.cpu_seconds(), began.elapsed().as_secs_f64(), memory as f64];
         assert_eq!(process.exit_code(), Some(0));
-        assert!(table_lines(&process.log()).contains(&format!("spout {records} {records} 0 0")));
+        self.assert_all_landed(&toml, &table_lines(&process.log()));
         hdfs::delete(&pipeline.fill("/$NAME"));
         figures
     }
+
+    fn assert_all_landed(&self, toml: &str, counts: &[String]) {
+        let passed = |node: &str| -> u64 {
+            let line = counts.iter().find_map(|line| line.strip_prefix(node)?.strip_prefix(' ')?.strip_suffix(" 0"));
+            line.and_then(|line| line.split(' ').nth(1)?.parse().ok()).unwrap_or_else(|| panic!("{node}: {counts:#?}"))
+        };
+        assert_eq!(passed("spout"), self.records);
+        let last_bolt = ["word_count", "filter", "aggregate"].into_iter().find(|kind| toml.contains(kind)).unwrap();
+        for sink in toml.lines().filter_map(|line| line.strip_prefix("[sinks.")?.strip_suffix(']')) {
+            assert_eq!(passed(sink), passed(last_bolt), "{sink}");
+        }
+    }
+}
+
+/// How many the DataNode has done.
+fn hsyncs() -> f64 {
+    let url = format!("http://{}/jmx?qry=Hadoop:service=DataNode,name=DataNodeActivity*", sandbox::address(9864));
+    let answer = ureq::get(url).call().unwrap().body_mut().read_to_string().unwrap();
+    serde_json::from_str::<serde_json::Value>(&answer).unwrap()["beans"][0]["FsyncCount"].as_f64().unwrap()
 }
 
 impl Drop for Backlog {

@@ -103,7 +103,7 @@ impl Plan {
             let letters = letters.and_then(|letters| plan.outside_sinks(letters));
             plan.dead_letters = Some(letters.map_err(|error| error.within(DEAD_LETTERS))?);
         }
-        unread::spare(&mut plan.nodes);
+        unread::spare(&mut plan);
         plan.stages = stage::cut(&plan, config.spout.start)?;
         Ok(plan)
     }

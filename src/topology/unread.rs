@@ -1,14 +1,16 @@
 //! Tells each bolt which of its fields are read after it, so that `split` and `explode` copy no others.
 
-use super::plan::{Node, Work};
+use super::plan::{Plan, Work};
 use crate::bolt::AnyBolt;
 use crate::record::Reads;
 
-/// Each node comes after its input. A window's clock may read the time further up than its sender, but only above
-/// bolts that ask for all that is read after them.
-pub fn spare(nodes: &mut [Node]) {
-    let mut read_after = vec![Reads::NONE; nodes.len()];
-    for (index, node) in nodes.iter_mut().enumerate().rev() {
+pub fn spare(plan: &mut Plan) {
+    let mut read_after = vec![Reads::NONE; plan.nodes.len()];
+    for (node, time) in plan.stateful.iter().filter_map(|bolt| bolt.clock.as_ref()) {
+        read_after[*node].add(&time.reads());
+    }
+    // Each node comes after its input.
+    for (index, node) in plan.nodes.iter_mut().enumerate().rev() {
         let reads = match &mut node.work {
             Work::Bolt { bolt: AnyBolt::Pure(bolt), .. } => bolt.spare(&read_after[index]),
             Work::Sink { condition: None, sink, .. } => sink.reads(),

@@ -103,7 +103,7 @@ fn default_idle() -> Interval {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sync {
-    /// An `hsync` is due after so many rows, tested for each batch.
+    /// An `hsync` is due after so many rows. It also covers those that are queued by then.
     pub records: Option<NonZeroU64>,
     /// An `hsync` is due after this long.
     pub interval: Interval,
