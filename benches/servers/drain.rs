@@ -9,7 +9,6 @@ use crate::support::{Pipeline, hdfs, kafka, sandbox, table_lines};
 const ROUNDS: usize = 3;
 const SENTENCE: Shape = Shape::Sentence(100);
 
-const SPOUT: &str = "name = '$RUN'\nspout.topics = ['$NAME']\n";
 const STORMWC: &str = include_str!("../../config/stormwc.toml");
 const WORD_COUNT: &str = "bolts = [{ type = 'word_count', field = 'value' }]\n";
 const FILES: &str = "[sinks.files]\ntype = 'hdfs'\npath = '/$NAME/$RUN'\n";
@@ -25,15 +24,15 @@ const ORC: &str = "format = { type = 'orc', compression = 'snappy' }\n";
 
 pub fn throughput() {
     let backlog = Backlog::new(SENTENCE, 8_000_000, 4);
-    backlog.drain("word count", &[SPOUT, WORD_COUNT, FILES]);
-    backlog.drain("word count, synced", &[SPOUT, WORD_COUNT, FILES, SYNC]);
-    backlog.drain("running count", &[SPOUT, RUNNING_COUNT, FILES]);
-    Backlog::new(Shape::Json, 2_000_000, 4).drain("JSON to ORC", &[SPOUT, JSON, FILES, ORC]);
-    Backlog::new(SENTENCE, 2_000_000, 4).drain("Hive ACID", &[SPOUT, WORD_COUNT, HIVE]);
+    backlog.drain("word count", &[WORD_COUNT, FILES]);
+    backlog.drain("word count, synced", &[WORD_COUNT, FILES, SYNC]);
+    backlog.drain("running count", &[RUNNING_COUNT, FILES]);
+    Backlog::new(Shape::Json, 2_000_000, 4).drain("JSON to ORC", &[JSON, FILES, ORC]);
+    Backlog::new(SENTENCE, 2_000_000, 4).drain("Hive ACID", &[WORD_COUNT, HIVE]);
     let backlog = Backlog::new(SENTENCE, 500_000, 4);
-    backlog.drain("HBase", &[SPOUT, WORD_COUNT, HBASE]);
+    backlog.drain("HBase", &[WORD_COUNT, HBASE]);
     let stormwc = STORMWC.replace("[\"stormwc\"]", "['$NAME']").replace("/stormwc", "/$NAME/$RUN");
-    backlog.drain("stormwc", &[&stormwc.replace("stormwc", "$RUN")]);
+    backlog.measure("stormwc", &stormwc.replace("stormwc", "$RUN"));
 }
 
 pub fn scale() {
@@ -46,7 +45,7 @@ pub fn scale() {
         ("10 times the record size", Shape::Sentence(1160), 2_000_000, 4),
     ];
     for (name, shape, records, partitions) in cases {
-        Backlog::new(shape, records, partitions).drain(name, &[SPOUT, WORD_COUNT, FILES]);
+        Backlog::new(shape, records, partitions).drain(name, &[WORD_COUNT, FILES]);
     }
 }
 
@@ -62,10 +61,14 @@ impl Backlog {
         Self { pipeline, records }
     }
 
+    fn drain(&self, name: &str, parts: &[&str]) {
+        self.measure(name, &format!("name = '$RUN'\nspout.topics = ['$NAME']\n{}", parts.concat()));
+    }
+
     /// Prints the medians of whole runs, start and stop included.
-    fn drain(&self, name: &str, toml: &[&str]) {
-        let (toml, synced_before) = (toml.concat(), hsyncs());
-        let rounds = [(); ROUNDS].map(|()| self.run(&toml));
+    fn measure(&self, name: &str, toml: &str) {
+        let synced_before = hsyncs();
+        let rounds = [(); ROUNDS].map(|()| self.run(toml));
         let [cpu, wall, memory] = [0, 1, 2].map(|figure| quantile(rounds.map(|round| round[figure]).into(), 0.5));
         let (records, each) = (self.records as f64, cpu * 1e9 / self.records as f64);
         println!(
@@ -100,7 +103,7 @@ impl Backlog {
             let line = counts.iter().find_map(|line| line.strip_prefix(node)?.strip_prefix(' ')?.strip_suffix(" 0"));
             line.and_then(|line| line.split(' ').nth(1)?.parse().ok()).unwrap_or_else(|| panic!("{node}: {counts:#?}"))
         };
-        assert_eq!(passed("spout"), self.records);
+        assert!(counts.contains(&format!("spout {0} {0} 0 0", self.records)), "{counts:#?}");
         let last_bolt = ["word_count", "filter", "aggregate"].into_iter().find(|kind| toml.contains(kind)).unwrap();
         for sink in toml.lines().filter_map(|line| line.strip_prefix("[sinks.")?.strip_suffix(']')) {
             assert_eq!(passed(sink), passed(last_bolt), "{sink}");
