@@ -5,13 +5,13 @@
 // The fuzzer uses only a part of each of these.
 #![allow(dead_code)]
 
-#[path = "../src/client/kafka/fetch/answers.rs"]
+#[path = "../crates/kafka/src/fetch/answers.rs"]
 mod answers;
-#[path = "../src/client/kafka/fetch/batches.rs"]
+#[path = "../crates/kafka/src/fetch/batches.rs"]
 mod batches;
-#[path = "../src/client/kafka/fetch/codecs.rs"]
+#[path = "../crates/kafka/src/fetch/codecs.rs"]
 mod codecs;
-#[path = "../src/client/kafka/fetch/wire.rs"]
+#[path = "../crates/kafka/src/fetch/wire.rs"]
 mod wire;
 
 use answers::{Answer, Challenge, EpochEnds, Handshake, Logs, Metadata, Versions};

@@ -4,11 +4,11 @@
 // The fuzzer uses only a part of each of these.
 #![allow(dead_code)]
 
-#[path = "../src/client/kafka/fetch/batches.rs"]
+#[path = "../crates/kafka/src/fetch/batches.rs"]
 mod batches;
-#[path = "../src/client/kafka/fetch/codecs.rs"]
+#[path = "../crates/kafka/src/fetch/codecs.rs"]
 mod codecs;
-#[path = "../src/client/kafka/fetch/testing.rs"]
+#[path = "../crates/kafka/src/fetch/testing.rs"]
 mod testing;
 
 use batches::{Aborted, Stretch};

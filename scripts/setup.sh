@@ -37,7 +37,7 @@ need_rust() {
     }
 }
 
-# librdkafka is built from source, its C++ wrapper included, and libclang reads GSSAPI's headers.
+# librdkafka is built from source, and its configure script asks for a C++ compiler. libclang reads GSSAPI's headers.
 missing_for_build() {
     have cc || echo gcc
     have c++ || echo g++

@@ -1,24 +1,16 @@
 //! Lands Kafka records exactly once in HDFS, HBase and Hive.
 //!
-//! This is a program, driven by a TOML file; the library has no other entry. `docs/architecture.md`
-//! is the map. Modules import only from those below them in its table, and a test holds them to it.
+//! This is a program, driven by a TOML file. `docs/architecture.md` is the map of the crates that it is made of. Here
+//! are its commands, its dashboard, the root of the TOML, and the list of `types`. Only the simulation uses the library.
 
-mod ambient;
-mod bolt;
-mod catalog;
 mod cli;
-mod client;
-mod commit;
+mod clients;
 mod config;
-mod error;
-mod expr;
-mod format;
-mod metrics;
-mod record;
-mod sink;
-mod spout;
-mod state;
-mod topology;
+#[cfg(test)]
+mod pruning_tests;
+mod types;
 mod web;
 
-pub use cli::main;
+pub use self::cli::main;
+pub use self::clients::Clients;
+pub use self::config::PipelineConfig;

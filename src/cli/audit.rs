@@ -1,11 +1,12 @@
 //! `landfall audit`
 
+use landfall_api::task_name::TaskName;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::Totals;
+use landfall_engine::operate::audit::{Audited, differences, examine};
+
 use super::Positioned;
 use super::terminal::{say, table};
-use crate::commit::LaneName;
-use crate::error::{Error, Result};
-use crate::record::Totals;
-use crate::topology::audit::{Audited, differences, examine};
 
 pub async fn execute(pipeline: Positioned) -> Result<()> {
     let audited = examine(&pipeline.topology().await?).await?;
@@ -19,17 +20,17 @@ pub async fn execute(pipeline: Positioned) -> Result<()> {
     });
     table(&["sink", "partition", "next", "read", "added", "filtered", "dead-lettered", "written"], rows);
     say("");
-    for Audited { sink, census, .. } in &audited {
-        let Some(census) = census else { continue };
-        let rows = if census.counted == 1 { "row" } else { "rows" };
-        let counted = format!("{sink}: counted {} {rows} in its files", census.counted);
-        match census.open {
+    for Audited { sink, row_count, .. } in &audited {
+        let Some(row_count) = row_count else { continue };
+        let rows = if row_count.counted == 1 { "row" } else { "rows" };
+        let counted = format!("{sink}: counted {} {rows} in its files", row_count.counted);
+        match row_count.open {
             0 => say(counted),
             open => say(format_args!("{counted}; open files, which cannot be read, hold {open} more")),
         }
     }
     let mut verdict = "every record is accounted for";
-    for Audited { sink, positions, .. } in audited.iter().filter(|lane| !LaneName::of(&lane.sink).is_letters()) {
+    for Audited { sink, positions, .. } in audited.iter().filter(|task| !TaskName::of(&task.sink).is_letters()) {
         for (partition, Totals { skipped, repeated, .. }) in
             positions.iter().map(|(partition, position)| (partition, position.totals))
         {
@@ -43,7 +44,7 @@ pub async fn execute(pipeline: Positioned) -> Result<()> {
     }
     match differences(&audited) {
         found if !found.is_empty() => Err(Error::halt(found.join("\nerror: "))),
-        _ if audited.iter().all(|lane| lane.positions.is_empty()) => {
+        _ if audited.iter().all(|task| task.positions.is_empty()) => {
             Err(Error::setup("this pipeline has never run, so there is nothing to audit"))
         }
         _ => {

@@ -2,14 +2,16 @@
 
 use clap::Args;
 use futures::future::join_all;
+use landfall_api::access::list;
+use landfall_api::rights::{Right, Rights};
+use landfall_api::task_name::{DEAD_LETTERS, TaskName};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::schema::column_type;
+use landfall_engine::Topology;
+use landfall_engine::plan::Plan;
 
 use super::Pipeline;
 use super::terminal::{say, table};
-use crate::client::rights::{Accesses, Resource, Rights, list};
-use crate::commit::{DEAD_LETTERS, LaneName};
-use crate::error::{Error, Locate, Result};
-use crate::record::schema::column_type;
-use crate::topology::{Plan, Topology};
 use crate::web::Server;
 
 const RIGHTS_HEADER: [&str; 4] = ["resource", "name", "rights needed", "tried"];
@@ -25,17 +27,17 @@ pub struct Options {
 
 pub async fn execute(Options { pipeline, offline }: Options) -> Result<()> {
     let config = pipeline.config()?;
-    let servers = config.servers()?;
+
     config.http.as_ref().map(Server::plan).transpose()?;
-    let plan = Plan::new(config).await?;
+    let plan = config.plan().await?;
     print_plan(&plan);
     let rights = plan.rights();
     if offline {
-        table(&RIGHTS_HEADER[..3], rights.0.iter().map(|(resource, needed)| right_row(resource, needed)));
+        table(&RIGHTS_HEADER[..3], rights.needed.iter().map(right_row));
         return Ok(());
     }
-    let topology = Topology::new(plan, servers)?;
-    let (denials, findings) = tokio::join!(try_rights(rights, &topology), probe(&topology));
+    let topology = Topology::new(plan)?;
+    let (denials, findings) = tokio::join!(try_rights(rights), probe(&topology));
     let mut failures = Vec::new();
     for finding in findings {
         match finding {
@@ -55,14 +57,14 @@ pub async fn execute(Options { pipeline, offline }: Options) -> Result<()> {
 
 fn print_plan(plan: &Plan) {
     for stage in &plan.stages {
-        say(format_args!("consumer group {}, workers: {}", stage.roster.group, plan.workers));
+        say(format_args!("consumer group {}, workers: {}", stage.group.id, plan.workers));
         let nodes = stage.nodes.iter().map(|&index| {
             let node = &plan.nodes[index];
             let fields = plan.schema(index).into_iter().flat_map(|schema| schema.fields());
             let fields: Vec<String> = fields.map(|field| format!("{} {}", field.name(), column_type(field))).collect();
             vec![
                 node.name.clone(),
-                plan.upstream(index).map(|input| plan.nodes[input].name.clone()).unwrap_or_default(),
+                node.upstream.map(|input| plan.nodes[input].name.clone()).unwrap_or_default(),
                 plan.describe(index),
                 fields.join(", "),
             ]
@@ -70,24 +72,23 @@ fn print_plan(plan: &Plan) {
         let letters = plan
             .dead_letters
             .iter()
-            .map(|sink| vec![DEAD_LETTERS.to_owned(), String::new(), sink.describe(), String::new()]);
+            .map(|letters| vec![DEAD_LETTERS.to_owned(), String::new(), letters.sink.describe(), String::new()]);
         table(&["component", "input", "does", "passes on"], nodes.chain(letters));
         say("");
     }
 }
 
-fn right_row(resource: &Resource, needed: &Accesses) -> Vec<String> {
-    let (kind, name) = resource.labels();
-    vec![kind.to_owned(), name, list(needed.iter().copied())]
+fn right_row(((kind, name), right): (&(&str, String), &Right)) -> Vec<String> {
+    vec![(*kind).to_owned(), name.clone(), list(right.needed.iter().copied())]
 }
 
 /// Prints them with what came of each, and returns the failures.
-async fn try_rights(rights: Rights, Topology { servers, .. }: &Topology) -> Vec<Error> {
-    let Rights(rights) = rights.locate_tables(servers).await;
-    let outcomes = join_all(rights.iter().map(|(resource, needed)| resource.try_out(needed, servers))).await;
+async fn try_rights(mut rights: Rights) -> Vec<Error> {
+    rights.locate().await;
+    let outcomes = join_all(rights.needed.values().map(Right::try_out)).await;
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
-    for ((resource, needed), outcome) in rights.iter().zip(outcomes) {
-        let row = right_row(resource, needed);
+    for (right, outcome) in rights.needed.iter().zip(outcomes) {
+        let row = right_row(right);
         let tried = match outcome {
             Ok(granted) if granted.is_empty() => "none".to_owned(),
             Ok(granted) => format!("granted: {}", list(granted)),
@@ -109,12 +110,11 @@ async fn probe(topology: &Topology) -> Vec<Result<String>> {
         Ok(format!("spout: topics: {}, partitions: {}", topics.0.len(), topics.partitions().len()))
     };
     // A sink's own dead letters go where the stage's do.
-    let lanes = topology.lanes().filter(|lane| !matches!(LaneName::of(&lane.name), LaneName::LettersOf(_)));
-    let sinks = lanes
-        .map(async |lane| Ok(format!("{}: {}", lane.key, topology.sinks[&lane.name].probe().await.at(&lane.key)?)));
-    let bolts = topology.plan.nodes.iter().filter_map(|node| Some((&node.name, node.waiting_bolt()?)));
-    let bolts =
-        bolts.map(async |(name, bolt)| Ok(format!("{name}: {}", bolt.probe(&topology.servers).await.at(name)?)));
+    let tasks = topology.tasks().filter(|task| !matches!(TaskName::of(&task.name), TaskName::LettersOf(_)));
+    let sinks = tasks
+        .map(async |task| Ok(format!("{}: {}", task.key, topology.sinks[&task.name].probe().await.at(&task.key)?)));
+    let bolts = topology.plan.nodes.iter().filter_map(|node| Some((&node.name, node.async_bolt()?)));
+    let bolts = bolts.map(async |(name, bolt)| Ok(format!("{name}: {}", bolt.probe().await.at(name)?)));
     let (kafka, bolts, sinks): (Result<String>, _, _) = tokio::join!(kafka, join_all(bolts), join_all(sinks));
     [kafka].into_iter().chain(bolts).chain(sinks).collect()
 }

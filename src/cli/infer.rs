@@ -1,9 +1,10 @@
 //! `landfall infer`
 
+use landfall_core::error::Result;
+use landfall_formats::infer::infer;
+
 use super::input::{LineOptions, Lines};
 use super::terminal::{legible, say};
-use crate::error::Result;
-use crate::format::infer::infer;
 
 /// The sample is held in memory, so no more than this is read.
 const MAX_LINES: usize = 100_000;

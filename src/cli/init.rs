@@ -5,9 +5,9 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use clap::Args;
+use landfall_core::error::{Error, Locate, Result};
 
 use super::terminal::say;
-use crate::error::{Error, Locate, Result};
 
 #[derive(Args)]
 pub struct Options {

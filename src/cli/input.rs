@@ -4,8 +4,7 @@ use std::io::{BufRead, Read, StdinLock};
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-
-use crate::error::{Error, Result};
+use landfall_core::error::{Error, Result};
 
 #[derive(Args, Default)]
 pub struct LineOptions {

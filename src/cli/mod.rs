@@ -22,11 +22,12 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use landfall_core::config::{Layers, json_schema, load};
+use landfall_core::error::{Error, Result};
+use landfall_engine::Topology;
+use landfall_net::kerberos;
 
-use crate::client::kerberos;
-use crate::config::{Layers, json_schema};
-use crate::error::{Error, Result};
-use crate::topology::{PipelineConfig, Topology};
+use crate::config::PipelineConfig;
 
 #[derive(Parser)]
 #[command(name = "landfall", version, about)]
@@ -88,7 +89,7 @@ impl Pipeline {
     /// A process has one pipeline. Its files are read once, since they may be pipes.
     fn layers(&self) -> Result<&'static Layers> {
         static LAYERS: OnceLock<Result<Layers>> = OnceLock::new();
-        LAYERS.get_or_init(|| crate::config::load(&self.files)).as_ref().map_err(Error::clone)
+        LAYERS.get_or_init(|| load(&self.files)).as_ref().map_err(Error::clone)
     }
 
     fn config(&self) -> Result<PipelineConfig> {
@@ -96,7 +97,7 @@ impl Pipeline {
     }
 
     async fn topology(&self) -> Result<Topology> {
-        Topology::load(self.config()?).await
+        Topology::new(self.config()?.plan().await?)
     }
 }
 
@@ -113,7 +114,7 @@ struct Positioned {
 impl Positioned {
     async fn topology(&self) -> Result<Topology> {
         if self.replay {
-            crate::topology::replay::load(self.pipeline.config()?, &[]).await
+            landfall_engine::operate::replay::topology(self.pipeline.config()?.plan().await?, &[])
         } else {
             self.pipeline.topology().await
         }

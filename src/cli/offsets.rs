@@ -6,14 +6,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use landfall_core::clock;
+use landfall_core::config::Start;
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::metrics::whole_seconds;
+use landfall_engine::operate::offsets::{Move, MoveTo, Scope, SinkOffset, StoredOffsets};
 
 use super::terminal::{or_dash, say, table};
 use super::{Pipeline, Positioned, offsets_csv};
-use crate::ambient;
-use crate::config::Start;
-use crate::error::{Error, Locate, Result};
-use crate::metrics::whole_seconds;
-use crate::topology::offsets::{Move, Scope, Standing, Survey, Target};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -65,16 +65,16 @@ struct Destination {
 }
 
 impl Destination {
-    fn target(self) -> Result<Target> {
+    fn target(self) -> Result<MoveTo> {
         if let Some(path) = self.csv {
             let text = std::fs::read_to_string(&path).map_err(Error::setup);
-            return text.and_then(|text| offsets_csv::parse(&text)).map(Target::Offsets).at(path.display());
+            return text.and_then(|text| offsets_csv::parse(&text)).map(MoveTo::Offsets).at(path.display());
         }
         match (self.like, self.to.unwrap_or_default().as_str()) {
-            (Some(sink), _) => Ok(Target::Like(sink)),
-            (_, "store") => Ok(Target::Store),
-            (_, "group") => Ok(Target::Group),
-            (_, point) => Start::from_str(point).map(Target::Point).map_err(Error::setup).at("--to"),
+            (Some(sink), _) => Ok(MoveTo::Like(sink)),
+            (_, "store") => Ok(MoveTo::Store),
+            (_, "group") => Ok(MoveTo::Group),
+            (_, point) => Start::from_str(point).map(MoveTo::Point).map_err(Error::setup).at("--to"),
         }
     }
 }
@@ -82,25 +82,25 @@ impl Destination {
 pub async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Show(pipeline) => {
-            let standings = Survey::take(&pipeline.topology().await?).await?.standings().await?;
+            let sink_offsets = StoredOffsets::take(&pipeline.topology().await?).await?.sink_offsets().await?;
             table(
                 &["sink", "partition", "next", "end", "lag", "last commit", ""],
-                standings.into_iter().map(standing_row),
+                sink_offsets.into_iter().map(standing_row),
             );
             Ok(())
         }
         Command::Set(options) => set(options).await,
         Command::Forget { pipeline, sink } => {
-            Survey::take(&pipeline.topology().await?).await?.forget(&sink).await?;
+            StoredOffsets::take(&pipeline.topology().await?).await?.forget(&sink).await?;
             say(format_args!("`{sink}` is forgotten; what it wrote is untouched"));
             Ok(())
         }
     }
 }
 
-fn standing_row(Standing { sink, partition, position, end, remark }: Standing) -> Vec<String> {
+fn standing_row(SinkOffset { sink, partition, position, end, remark }: SinkOffset) -> Vec<String> {
     let next = position.as_ref().map(|position| position.next);
-    let age = position.map(|position| Duration::from_millis((ambient::now() - position.committed_at).max(0) as u64));
+    let age = position.map(|position| Duration::from_millis((clock::now() - position.committed_at).max(0) as u64));
     let age = age.map(|age| format!("{} ago", whole_seconds(age)));
     vec![
         sink,
@@ -116,11 +116,11 @@ fn standing_row(Standing { sink, partition, position, end, remark }: Standing) -
 async fn set(SetOptions { pipeline, sinks, topics, partitions, destination, yes }: SetOptions) -> Result<()> {
     let target = destination.target()?;
     let topology = pipeline.topology().await?;
-    let survey = Survey::take(&topology).await?;
-    let moves = survey.moves(&Scope { sinks, topics, partitions }, &target).await?;
+    let stored_offsets = StoredOffsets::take(&topology).await?;
+    let moves = stored_offsets.moves(&Scope { sinks, topics, partitions }, &target).await?;
     table(&["sink", "partition", "from", "to", "effect"], moves.iter().map(move_row));
     if yes || confirmed()? {
-        survey.apply(&moves, &target).await?;
+        stored_offsets.apply(&moves, &target).await?;
         say("done");
     } else {
         say("nothing was changed; add --yes to do this");

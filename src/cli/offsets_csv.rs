@@ -1,7 +1,7 @@
 //! Offsets from a file of `topic,partition,offset` lines, as `kafka-consumer-groups --export` writes them.
 
-use crate::error::{Error, Result};
-use crate::record::{Offsets, Partition};
+use landfall_core::error::{Error, Result};
+use landfall_core::record::{Offsets, Partition};
 
 const COLUMNS: [&str; 3] = ["topic", "partition", "offset"];
 

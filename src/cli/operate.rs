@@ -4,10 +4,10 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use clap::Args;
+use landfall_core::error::{Error, Result};
+use landfall_core::metrics::{Fault, whole_seconds};
 
 use super::terminal::{legible, or_dash, say, table};
-use crate::error::{Error, Result};
-use crate::metrics::{Fault, whole_seconds};
 use crate::web::Client;
 use crate::web::status::Status;
 

@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use arrow::array::AsArray;
 use clap::Args;
+use landfall_core::error::{Error, Result};
+use landfall_formats::encode::{OutputFormat, as_text};
+use landfall_state::{Query, Replica};
 
 use super::Pipeline;
 use super::terminal::{harmless_json, legible, say, table};
-use crate::error::{Error, Result};
-use crate::format::encode::{OutputFormat, as_text};
-use crate::state::Query;
-use crate::topology::Plan;
-use crate::topology::queries::Replica;
 
 #[derive(Args)]
 pub struct Options {
@@ -53,10 +51,10 @@ pub async fn execute(options: Options) -> Result<()> {
             "name the aggregate first, and then the files: landfall query BOLT FILE... [FIELD=VALUE]...",
         ));
     }
-    let config = pipeline.config()?;
-    let (kafka, plan) = (config.servers()?.kafka?, Plan::new(config).await?);
-    let home = plan.aggregate(&bolt)?;
-    let rows = Replica::new(kafka, home.clone()).answer(&Query::parse(&home.state, &parameters)?).await?;
+    let plan = pipeline.config()?.plan().await?;
+    let kafka = plan.kafka.clone()?;
+    let topics = plan.aggregate(&bolt)?;
+    let rows = Replica::new(kafka, topics.clone()).answer(&Query::parse(&topics.state, &parameters)?).await?;
     if json {
         OutputFormat::Json
             .column(&rows)?

@@ -1,11 +1,12 @@
 //! `landfall replay`
 
 use clap::Args;
+use landfall_core::config::Interval;
+use landfall_core::error::{Error, Result};
+use landfall_engine::operate::replay;
+use landfall_engine::run::Ending;
 
 use super::{Pipeline, run};
-use crate::config::Interval;
-use crate::error::{Error, Result};
-use crate::topology::{Ending, replay};
 
 #[derive(Args)]
 pub struct Options {
@@ -21,7 +22,7 @@ pub struct Options {
 
 pub async fn execute(Options { pipeline, sinks, patience }: Options) -> Result<()> {
     let topology = async {
-        let topology = replay::load(pipeline.config()?, &sinks).await?;
+        let topology = replay::topology(pipeline.config()?.plan().await?, &sinks)?;
         replay::gather(&topology).await?;
         Ok(topology)
     };

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use clap::Args;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use landfall_api::task_name::{DEAD_LETTERS, TaskName};
+use landfall_core::config::Interval;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::Totals;
+use landfall_engine::Topology;
+use landfall_engine::run::{Ending, Run};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Pipeline, terminal};
-use crate::commit::{DEAD_LETTERS, LaneName};
-use crate::config::Interval;
-use crate::error::{Error, Result};
-use crate::record::Totals;
-use crate::topology::{Ending, Run, Topology};
 use crate::web::Server;
 
 /// Workers keep shorter limits of their own. This one keeps the promise of 30 s whatever they do.
@@ -35,7 +36,7 @@ pub async fn execute(Options { pipeline, until_end, patience }: Options) -> Resu
     let ending = if until_end { Ending::AtEnd } else { Ending::Never };
     let config = pipeline.config()?;
     let server = config.http.as_ref().map(Server::plan).transpose()?;
-    complete(Topology::load(config), ending, patience.0, server).await
+    complete(async { Topology::new(config.plan().await?) }, ending, patience.0, server).await
 }
 
 /// Runs until the ending or a signal, and prints the counts.
@@ -121,7 +122,7 @@ fn print_counts(run: &Run) {
     let nodes = ran.map(|(_, node)| row(&node.name, run.meter(&node.name).totals()));
     let letters = sinks
         .keys()
-        .filter(|name| LaneName::of(name).is_letters())
+        .filter(|name| TaskName::of(name).is_letters())
         .map(|name| run.meter(name).totals().written)
         .reduce(|all, more| all + more);
     let letters = letters.map(|written| row(DEAD_LETTERS, Totals { read: written, written, ..Totals::default() }));

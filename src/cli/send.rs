@@ -1,12 +1,12 @@
 //! `landfall send`
 
 use clap::Args;
+use landfall_api::kafka::{Outgoing, Producer, Subscription, is_topic_name};
+use landfall_core::error::{Error, Locate, Result};
 
 use super::Pipeline;
 use super::input::{LineOptions, Lines};
 use super::terminal::say;
-use crate::client::kafka::{Kafka, Outgoing, Producer, Subscription, is_topic_name};
-use crate::error::{Error, Locate, Result};
 
 #[derive(Args)]
 pub struct Options {
@@ -28,13 +28,13 @@ pub async fn execute(Options { pipeline, input, topic }: Options) -> Result<()> 
             return Err(Error::setup(format_args!("--topic: name one of the spout's ({subscription})")));
         }
     };
-    let cluster = config.servers()?.cluster?;
-    if !cluster.has_topic(&topic).await.at("kafka.brokers")? {
+    let kafka = config.clients()?.kafka?;
+    if !kafka.has_topic(&topic).await.at("kafka.brokers")? {
         tracing::info!("making the topic {topic}");
-        cluster.create_topic(&topic, None, &[]).await?;
+        kafka.create_topic(&topic, None, &[]).await?;
     }
     // The broker knows the topic's real limit.
-    let producer = cluster.producer(None, Lines::LONGEST + 1024).await?;
+    let producer = kafka.producer(None, Lines::LONGEST + 1024).await?;
     let mut sent = 0;
     let outcome = send_lines(producer.as_ref(), &topic, Lines::of_stdin(input), &mut sent).await;
     producer.flush().await?;

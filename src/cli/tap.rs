@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::Args;
+use landfall_api::task_name::DEAD_LETTERS;
+use landfall_core::error::{Error, Result};
+use landfall_engine::run::samples::Sample;
 
 use super::terminal::harmless_json;
-use crate::commit::DEAD_LETTERS;
-use crate::error::{Error, Result};
-use crate::topology::samples::Sample;
 use crate::web::Client;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

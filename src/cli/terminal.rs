@@ -28,7 +28,7 @@ pub fn start_logging(format: LogFormat) {
     // The clients' own complaints reach the log as our errors, once instead of at every retry.
     let filter = EnvFilter::try_from_env("LANDFALL_LOG").unwrap_or_else(|_| EnvFilter::new("landfall=info"));
     // These would trace whole requests and answers, with their passwords, tokens and keys.
-    let muted = ["ureq=off", "hdfs_native::security=off", "hdfs_native::hdfs=off"];
+    let muted = ["ureq=off", "hdfs_native=off", "hadoop_native=off"];
     let filter = muted.into_iter().flat_map(str::parse).fold(filter, EnvFilter::add_directive);
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| AboveBars);
     match LOG_FORMAT.get_or_init(|| format) {

@@ -13,11 +13,11 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use landfall_core::error::{Error, Result};
 use openssl::sha::sha256;
 
 use super::Refusal;
-use crate::config::{HttpConfig, Role};
-use crate::error::{Error, Result};
+use super::config::{HttpConfig, Role};
 
 pub struct Access {
     /// By the digest of `name:password`, so that the time a look-up takes tells nothing of a password.
@@ -141,7 +141,7 @@ mod tests {
     const USERS: &str = "viewers.vic = 'v'\noperators.opal = \"o:1\\n\"\n";
 
     fn access(address: &str, toml: &str) -> Result<Access> {
-        Access::new(&crate::config::parse(&format!("listen = ''\n{toml}"))?, address.parse().unwrap())
+        Access::new(&landfall_core::config::parse(&format!("listen = ''\n{toml}"))?, address.parse().unwrap())
     }
 
     /// The answers to a viewer's GET and to an operator's POST.

@@ -7,15 +7,16 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use landfall_api::kafka::GroupMemberInfo;
+use landfall_core::error::{Error, suggest};
+use landfall_engine::plan::MAX_WORKERS;
+use landfall_engine::run::controls::Phase;
+use landfall_engine::run::samples::Sample;
 use serde::{Deserialize, Serialize};
 
+use super::config::Role;
 use super::status::{Status, Trend};
 use super::{App, Refusal};
-use crate::client::kafka::GroupMemberInfo;
-use crate::config::Role;
-use crate::error::{Error, suggest};
-use crate::topology::controls::{MAX_WORKERS, Phase};
-use crate::topology::samples::Sample;
 
 type Answer<T> = Result<Json<T>, Refusal>;
 
@@ -50,9 +51,9 @@ pub async fn history(State(app): State<Arc<App>>, Query(Since { after }): Query<
 
 /// Asked of Kafka each time, since every broker has to list all its groups for it.
 pub async fn members(State(app): State<Arc<App>>) -> Answer<Vec<Member>> {
-    let (cluster, mut members) = (app.run.topology.servers.cluster.clone()?, Vec::new());
-    for group in app.run.topology.plan.stages.iter().map(|stage| &stage.roster.group) {
-        let (listed, held) = (cluster.members(group).await?, app.run.controls.partitions(group));
+    let (admin, mut members) = (app.run.topology.kafka.admin()?, Vec::new());
+    for group in app.run.topology.plan.stages.iter().map(|stage| &stage.group.id) {
+        let (listed, held) = (admin.members(group).await?, app.run.controls.partitions(group));
         members.extend(listed.into_iter().map(|info| Member {
             group: group.clone(),
             is_here: info.partitions.iter().any(|partition| held.contains(partition)),

@@ -5,15 +5,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_net::http::agent;
+use landfall_net::tls::TlsConfig;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use ureq::Agent;
 use ureq::http::{Method, Request, Uri, header};
-
-use crate::client::http::agent;
-use crate::config::TlsConfig;
-use crate::error::{Error, Locate, Result};
 
 /// Holds `name:password`. On the command line, every user of the machine could read it.
 const CREDENTIALS: &str = "LANDFALL_AUTH";

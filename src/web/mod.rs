@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod client;
+mod config;
 mod monitor;
 mod page;
 mod prometheus;
@@ -22,15 +23,16 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use axum_server::tls_openssl::{OpenSSLAcceptor, OpenSSLConfig};
+use landfall_core::error::{Error, Kind, Result};
+use landfall_engine::run::Run;
+use landfall_state::Queries;
 use serde_json::json;
 
 use self::access::Access;
 pub use self::client::Client;
+pub use self::config::HttpConfig;
+use self::config::Role;
 use self::monitor::Monitor;
-use crate::config::{HttpConfig, Role};
-use crate::error::{Error, Kind, Result};
-use crate::topology::Run;
-use crate::topology::queries::Queries;
 
 /// A connection that sends no whole request head for so long is closed.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -112,7 +114,7 @@ impl Server {
         let mut server = axum_server::from_tcp(listener).map_err(unusable)?.first_request_timeout(HEADER_TIMEOUT);
         server.http_builder().http1().header_read_timeout(HEADER_TIMEOUT);
         run.samples.enable();
-        let queries = Queries::start(&run.topology.plan, &run.topology.kafka)?;
+        let queries = Queries::start(run.topology.plan.aggregates(), &run.topology.kafka)?;
         let app = Arc::new(App { monitor: Monitor::new(), queries, run });
         let service = router(app.clone(), Arc::new(access)).into_make_service();
         let serving = async {

@@ -5,12 +5,14 @@ use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use landfall_core::clock;
+use landfall_core::config::Start;
+use landfall_core::error::Result;
+use landfall_core::metrics::Reading;
+use landfall_core::sync::lock;
+use landfall_engine::run::Run;
+
 use super::status::{Lag, Trend};
-use crate::ambient;
-use crate::config::Start;
-use crate::error::Result;
-use crate::metrics::{Reading, lock};
-use crate::topology::Run;
 
 const TICK: Duration = Duration::from_secs(2);
 /// Ten minutes, which is Storm's window for capacity too.
@@ -49,7 +51,7 @@ pub struct Pace {
 
 impl Monitor {
     pub fn new() -> Self {
-        Self { started_at: ambient::now(), ticks: Mutex::default(), lags: Mutex::default() }
+        Self { started_at: clock::now(), ticks: Mutex::default(), lags: Mutex::default() }
     }
 
     pub async fn follow(&self, run: &Run) -> Infallible {
@@ -83,7 +85,7 @@ impl Monitor {
         if ticks.len() > KEPT_TICKS {
             ticks.pop_front();
         }
-        let (at, workers) = (ambient::now() as u64, run.controls.workers());
+        let (at, workers) = (clock::now() as u64, run.controls.workers());
         ticks.push_back(Tick { at, taken: Instant::now(), workers, readings, lags });
     }
 
@@ -129,14 +131,14 @@ fn rate(ticks: &VecDeque<Tick>, index: usize, node: usize) -> f64 {
 async fn survey(run: &Run) -> Result<Vec<Lag>> {
     let (kafka, mut lags) = (&run.topology.kafka, Vec::new());
     for stage in &run.topology.plan.stages {
-        let partitions = kafka.topics(&stage.roster.subscription).await?.partitions();
-        let records = run.topology.group_records(&stage.roster.group, &partitions).await?;
+        let partitions = kafka.topics(&stage.group.subscription).await?.partitions();
+        let records = run.topology.group_metadata(&stage.group.id, &partitions).await?;
         let ends = kafka.offsets_at(&partitions, Start::Latest).await?;
-        for lane in &stage.lanes {
+        for task in &stage.tasks {
             lags.extend(records.iter().filter_map(|(partition, record)| {
-                let (position, end) = (record.sinks.get(&lane.name)?, *ends.get(partition)?);
+                let (position, end) = (record.sinks.get(&task.name)?, *ends.get(partition)?);
                 Some(Lag {
-                    sink: lane.name.clone(),
+                    sink: task.name.clone(),
                     partition: partition.clone(),
                     committed: position.next,
                     end,

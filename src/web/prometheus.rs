@@ -7,18 +7,18 @@ use std::sync::atomic::AtomicU64;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use landfall_core::error::Error;
+use landfall_core::metrics::Reading;
+use landfall_engine::run::controls::Phase;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
+use super::config::Role;
 use super::status::{Sink, Status, reading};
 use super::{App, Refusal};
-use crate::config::Role;
-use crate::error::Error;
-use crate::metrics::Reading;
-use crate::topology::controls::Phase;
 
 type Labels = Vec<(&'static str, String)>;
 type Series = Vec<(Labels, f64)>;
@@ -74,7 +74,7 @@ fn render(app: &App) -> Result<String, fmt::Error> {
     );
     gauge("build_info", "Always 1", vec![(vec![("version", status.version.clone())], 1.0)]);
 
-    let groups = run.topology.plan.stages.iter().map(|stage| &stage.roster.group);
+    let groups = run.topology.plan.stages.iter().map(|stage| &stage.group.id);
     let partitions: usize = groups.map(|group| run.controls.partitions(group).len()).sum();
     for (name, help, value) in [
         ("workers", "Threads for each stage", status.workers as f64),

@@ -5,15 +5,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use landfall_core::clock;
+use landfall_core::metrics::{Fault, Reading};
+use landfall_core::record::Partition;
+use landfall_engine::plan::Work;
+use landfall_engine::run::Run;
+use landfall_engine::run::controls::Phase;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use crate::ambient;
-use crate::config::Role;
-use crate::metrics::{Fault, Reading};
-use crate::record::Partition;
-use crate::topology::controls::Phase;
-use crate::topology::{Run, Work};
+use super::config::Role;
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -115,7 +116,7 @@ impl Status {
             paused: run.controls.is_paused(),
             workers: run.controls.workers(),
             started_at: app.monitor.started_at,
-            now: ambient::now(),
+            now: clock::now(),
             role,
             components: (0..plan.nodes.len()).map(|index| component(app, index)).collect(),
             sinks: sinks(app, &partitions),
@@ -162,7 +163,7 @@ fn component(app: &App, index: usize) -> Component {
     let (reading, pace) = (reading(run, &node.name), app.monitor.pace(index));
     let kind = match &node.work {
         Work::Spout => "spout",
-        Work::Bolt { kind, .. } => kind,
+        Work::Bolt { kind, .. } | Work::AsyncBolt { kind, .. } => kind,
         Work::Sink { .. } => "sink",
     };
     let takers = plan.nodes.iter().filter(|taker| taker.input == Some(index));
@@ -171,7 +172,7 @@ fn component(app: &App, index: usize) -> Component {
         name: node.name.clone(),
         kind: kind.to_owned(),
         description: plan.describe(index),
-        input: plan.upstream(index).map(|input| plan.nodes[input].name.clone()),
+        input: node.upstream.map(|input| plan.nodes[input].name.clone()),
         executed: reading.totals.read,
         emitted: reading.totals.written,
         transferred: takers.map(|taker| run.meter(&taker.name).totals().read).sum(),
@@ -189,10 +190,10 @@ fn component(app: &App, index: usize) -> Component {
 fn sinks(App { run, .. }: &App, lags: &[Lag]) -> Vec<Sink> {
     let (mut sinks, mut listed) = (Vec::new(), std::collections::BTreeSet::new());
     for stage in &run.topology.plan.stages {
-        let stands_by = run.controls.stands_by(&stage.roster.group);
+        let stands_by = run.controls.stands_by(&stage.group.id);
         // The stages on either side of a stateful bolt have dead letters of one name.
-        for lane in stage.lanes.iter().filter(|lane| listed.insert(&lane.name)) {
-            let (reading, lags) = (run.meter(&lane.name).reading(), lags.iter().filter(|lag| lag.sink == lane.name));
+        for task in stage.tasks.iter().filter(|task| listed.insert(&task.name)) {
+            let (reading, lags) = (run.meter(&task.name).reading(), lags.iter().filter(|lag| lag.sink == task.name));
             let state = match reading.blocked {
                 _ if stands_by => SinkState::Standby,
                 Some(_) => SinkState::Blocked,
@@ -200,8 +201,8 @@ fn sinks(App { run, .. }: &App, lags: &[Lag]) -> Vec<Sink> {
                 None => SinkState::Opening,
             };
             sinks.push(Sink {
-                name: lane.name.clone(),
-                description: lane.sink.describe(),
+                name: task.name.clone(),
+                description: task.sink.describe(),
                 state,
                 written: reading.totals.written,
                 lag: lags.clone().map(|lag| lag.lag).reduce(|all, more| all + more),

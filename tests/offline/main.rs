@@ -1,11 +1,9 @@
 //! The commands that need no server, driven as a user would.
 
 mod check;
-mod checksums;
 mod examples;
 mod exec;
 mod infer;
-mod layers;
 mod operating;
 mod reference;
 mod state;

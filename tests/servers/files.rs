@@ -1,6 +1,6 @@
 //! The HDFS sink's files: when they end, what they are called, and who may touch them.
 
-use crate::support::{Pipeline, Sink, assert_contains, hdfs, wait_until};
+use crate::support::{Pipeline, Sink, assert_contains, hdfs, sandbox, wait_until};
 
 fn line_counts(pipeline: &Pipeline, sink: Sink) -> Vec<usize> {
     let mut counts: Vec<usize> =
@@ -124,4 +124,22 @@ fn a_restart_never_lists_the_output() {
     let listed = |path: &str| audit_log.contains(&format!("cmd=listStatus\tsrc={path}\t"));
     assert!(listed(&pipeline.fill(&format!("{folder}/_landfall/$NAME.synced/ledger"))));
     assert!(!listed(&folder), "start-up would grow with the number of old files");
+}
+
+#[test]
+fn files_and_folders_follow_hadoops_client_settings() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Whole]);
+    // A cluster without Kerberos ignores the protection, as Hadoop's own client does.
+    pipeline.overlay(
+        "[hdfs.properties]\n'fs.permissions.umask-mode' = '007'\n'dfs.blocksize' = '2m'\n'hadoop.rpc.protection' = 'privacy'
+         [sinks.whole]\npath = '/$NAME/k={key}'",
+    );
+    pipeline.produce(0..1);
+    pipeline.run_to_end();
+    let stat = |format: &str, path: &str| sandbox::run(&["dfs", "-stat", format, &pipeline.fill(path)]);
+    assert_eq!(stat("%a", "/$NAME/k=k0").trim(), "770");
+    assert_eq!(stat("%a %o", "/$NAME/k=k0/*").trim(), "660 2097152");
+
+    pipeline.overlay("hdfs.properties.'dfs.blocksize' = 'large'");
+    assert_contains(&pipeline.fails("check"), &["hdfs: ", "dfs.blocksize with value large"]);
 }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{Field, Schema};
+use landfall_core::error::Result;
+use landfall_core::record::Rows;
+use landfall_engine::operate::trial::StageRun;
+use landfall_engine::plan::Plan;
+use landfall_formats::encode::OutputFormat;
 use serde_json::json;
 
 use super::{Loss, end, line, losses, preview};
 use crate::cli::terminal::{harmless_json, is_unprintable, legible};
-use crate::error::Result;
-use crate::format::encode::OutputFormat;
-use crate::record::Rows;
-use crate::topology::Plan;
-use crate::topology::trial::Leg;
 
-pub fn print(plan: &Plan, leg: &Leg) -> Result<()> {
+pub fn print(plan: &Plan, stage_run: &StageRun) -> Result<()> {
     let mut out = String::new();
     let mut push = |line: Option<i64>, outcome: &str, component: &str, key: &str, json: &str| {
         let line = json!(line);
@@ -23,9 +23,9 @@ pub fn print(plan: &Plan, leg: &Leg) -> Result<()> {
         out += &harmless_json(json);
         out += "}\n";
     };
-    for &index in &leg.nodes {
+    for &index in &stage_run.nodes {
         let (node, Some(sink)) = (&plan.nodes[index], end(plan, index)) else { continue };
-        let rows = with_legible_bytes(&preview(sink, &leg.flow.step(index).rows)?)?;
+        let rows = with_legible_bytes(&preview(sink, &stage_run.flow.step(index).rows)?)?;
         for (row, object) in OutputFormat::Json.column(&rows)?.as_binary::<i32>().iter().flatten().enumerate() {
             push(
                 line(plan, &rows.source, rows.origin(row)),
@@ -36,7 +36,7 @@ pub fn print(plan: &Plan, leg: &Leg) -> Result<()> {
             );
         }
     }
-    for (outcome, losses) in losses(plan, leg) {
+    for (outcome, losses) in losses(plan, stage_run) {
         for Loss { line, component, reason } in losses {
             push(line, outcome, component, "reason", &json!(reason).to_string());
         }

@@ -4,17 +4,17 @@ mod json;
 mod tables;
 
 use clap::Args;
+use landfall_api::kafka::Subscription;
+use landfall_api::sink::SinkPlan;
+use landfall_core::clock;
+use landfall_core::error::Result;
+use landfall_core::record::{Partition, RawBatch, RawBatchBuilder, RawRecord, Rows};
+use landfall_engine::operate::trial::{StageRun, Trial};
+use landfall_engine::plan::{Plan, Work};
 
 use self::tables::Tables;
 use super::Pipeline;
 use super::input::{LineOptions, Lines};
-use crate::ambient;
-use crate::client::kafka::Subscription;
-use crate::error::Result;
-use crate::record::{Partition, RawBatch, RawBatchBuilder, RawRecord, Rows};
-use crate::sink::SinkPlan;
-use crate::topology::trial::{Leg, Trial};
-use crate::topology::{Plan, Work};
 
 #[derive(Args)]
 pub struct Options {
@@ -31,21 +31,20 @@ pub struct Options {
 }
 
 pub async fn execute(Options { pipeline, input, json, rows }: Options) -> Result<()> {
-    let config = pipeline.config()?;
-    let (servers, plan) = (config.servers()?, Plan::new(config).await?);
+    let plan = pipeline.config()?.plan().await?;
     let partition = match &plan.spout.subscription {
         Subscription::Topics(topics) => Partition::new(topics[0].as_str(), 0),
         Subscription::Pattern(_) => Partition::new("sample", 0),
     };
     let (mut lines, mut tables) = (Lines::of_stdin(input), (!json).then(|| Tables::new(&plan, rows)));
-    let mut trial = Trial::new(&plan, &servers);
+    let mut trial = Trial::new(&plan);
     loop {
         let batch = next_batch(&mut lines, &partition)?;
         let is_last = batch.len() == 0;
-        for leg in trial.run(batch, is_last).await? {
+        for stage_run in trial.run(batch, is_last).await? {
             match &mut tables {
-                Some(tables) => tables.add(&leg)?,
-                None => json::print(&plan, &leg)?,
+                Some(tables) => tables.add(&stage_run)?,
+                None => json::print(&plan, &stage_run)?,
             }
         }
         if is_last {
@@ -58,7 +57,7 @@ pub async fn execute(Options { pipeline, input, json, rows }: Options) -> Result
 /// A record's offset is the number of its line. The batch is empty at the end of the input.
 fn next_batch(lines: &mut Lines, partition: &Partition) -> Result<RawBatch> {
     let mut batch = RawBatchBuilder::with_capacity(RawBatch::MAX_RECORDS, 0, RawBatch::FULL_BYTES);
-    let (timestamp, mut records, mut bytes, mut end) = (Some(ambient::now()), 0, 0, 0);
+    let (timestamp, mut records, mut bytes, mut end) = (Some(clock::now()), 0, 0, 0);
     while records < RawBatch::MAX_RECORDS
         && bytes < RawBatch::FULL_BYTES
         && let Some(line) = lines.next()?
@@ -76,7 +75,7 @@ fn next_batch(lines: &mut Lines, partition: &Partition) -> Result<RawBatch> {
 /// The line that a record was, unless it is an aggregate's result.
 fn line(plan: &Plan, source: &RawBatch, record: u32) -> Option<i64> {
     let (partition, offset) = source.address(record);
-    plan.stateful.iter().all(|bolt| bolt.home.results != partition.topic).then_some(offset)
+    plan.stateful.iter().all(|bolt| bolt.topics.results != partition.topic).then_some(offset)
 }
 
 /// Where rows end: at a sink of the user's, or at an aggregate that has none.
@@ -99,7 +98,7 @@ struct Loss<'a> {
 }
 
 /// The dropped and the rejected rows of a batch, each in the order of their lines.
-fn losses<'a>(plan: &'a Plan, Leg { flow, nodes }: &'a Leg) -> [(&'static str, Vec<Loss<'a>>); 2] {
+fn losses<'a>(plan: &'a Plan, StageRun { flow, nodes }: &'a StageRun) -> [(&'static str, Vec<Loss<'a>>); 2] {
     let (mut dropped, mut rejected) = (Vec::new(), Vec::new());
     for &index in nodes {
         let (node, account) = (&plan.nodes[index], &flow.step(index).account);

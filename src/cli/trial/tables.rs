@@ -2,13 +2,13 @@
 
 use arrow::array::BinaryArray;
 use indexmap::IndexMap;
+use landfall_core::error::Result;
+use landfall_engine::operate::trial::StageRun;
+use landfall_engine::plan::Plan;
+use landfall_formats::encode::as_bytes;
 
 use super::{end, line, losses, preview};
 use crate::cli::terminal::{legible, or_dash, say, table};
-use crate::error::Result;
-use crate::format::encode::as_bytes;
-use crate::topology::Plan;
-use crate::topology::trial::Leg;
 
 pub struct Tables<'a> {
     plan: &'a Plan,
@@ -30,10 +30,10 @@ impl<'a> Tables<'a> {
         Self { plan, most_rows, sections: ends.map(|node| (title(plan, node), Section::default())).collect() }
     }
 
-    pub fn add(&mut self, leg: &Leg) -> Result<()> {
+    pub fn add(&mut self, stage_run: &StageRun) -> Result<()> {
         let plan = self.plan;
-        for &index in &leg.nodes {
-            let (Some(sink), rows) = (end(plan, index), &leg.flow.step(index).rows) else { continue };
+        for &index in &stage_run.nodes {
+            let (Some(sink), rows) = (end(plan, index), &stage_run.flow.step(index).rows) else { continue };
             let (section, room) = self.count(title(plan, index), rows.len());
             let rows = preview(sink, &rows.slice(0..room))?;
             let names = rows.columns.schema_ref().fields().iter().map(|field| legible(field.name()));
@@ -47,7 +47,7 @@ impl<'a> Tables<'a> {
                     .push([or_dash(line(plan, &rows.source, rows.origin(row)))].into_iter().chain(cells).collect());
             }
         }
-        for (title, losses) in losses(plan, leg) {
+        for (title, losses) in losses(plan, stage_run) {
             let (section, room) = self.count(title.to_owned(), losses.len());
             section.header = ["line", "component", "reason"].map(str::to_owned).into();
             for loss in &losses[..room] {

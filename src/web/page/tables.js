@@ -32,15 +32,15 @@ export function figures({ components, sinks }) {
 
 /** Each sink's rejects have a position of their own, but they all go to one place. */
 function foldDeadLetters(sinks) {
-  const lanes = sinks.filter(({ name }) => name.startsWith("dead_letters"));
-  const folded = lanes.length > 0 && {
-    ...(lanes.find(({ blocked }) => blocked) ?? lanes[0]),
+  const tasks = sinks.filter(({ name }) => name.startsWith("dead_letters"));
+  const folded = tasks.length > 0 && {
+    ...(tasks.find(({ blocked }) => blocked) ?? tasks[0]),
     name: "dead_letters",
-    written: sum(lanes.map(({ written }) => written)),
-    lag: highest(lanes.map(({ lag }) => lag)),
-    committed_at: highest(lanes.map((lane) => lane.committed_at)),
+    written: sum(tasks.map(({ written }) => written)),
+    lag: highest(tasks.map(({ lag }) => lag)),
+    committed_at: highest(tasks.map((task) => task.committed_at)),
   };
-  return [...sinks.filter((sink) => !lanes.includes(sink)), folded].filter(Boolean);
+  return [...sinks.filter((sink) => !tasks.includes(sink)), folded].filter(Boolean);
 }
 
 export const sinkCards = ({ sinks, now }) =>

@@ -1,0 +1,18 @@
+//! The sizes at which a pipeline changes its way of working. They are no settings: only the simulation, whose topics
+//! are tiny, shrinks them, so that it reaches the code beyond each.
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Sinks that are further apart than this many offsets get a reader each. Fewer are read sooner than one is opened.
+    pub reader_distance: i64,
+    /// How many of a writer's files are streamed to their store at a time.
+    pub streamed_files: usize,
+    /// How many keys of a stateful bolt one transaction changes or removes.
+    pub changed_keys: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { reader_distance: 5000, streamed_files: 16, changed_keys: 50_000 }
+    }
+}

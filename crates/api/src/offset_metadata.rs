@@ -1,0 +1,180 @@
+//! What a stage keeps in the metadata of each partition's committed offset.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use landfall_core::error::{Locate, Result};
+use landfall_core::record::{Partition, Position, Totals};
+use serde::{Deserialize, Serialize};
+
+use crate::kafka::{Commit, Commits};
+use crate::versioned::{parse_versioned, to_json};
+
+const FORMAT: u32 = 1;
+
+pub type GroupMetadata = BTreeMap<Partition, OffsetMetadata>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OffsetMetadata {
+    /// The group's offset while the record lists no sink.
+    pub offset: i64,
+    /// When the stage first ran, and how many partitions the topic had then. Topics and partitions
+    /// that come later must be read whole, even with `start = "latest"`.
+    pub founded_at: i64,
+    pub founding_partitions: i32,
+    /// No owner of this partition has used a later fencing timestamp.
+    pub stamp: i64,
+    /// Whether its last owner named its Kafka transactions after this partition, and may have left one open.
+    pub leads: bool,
+    /// Those under which the dead letters have come as far as they have.
+    pub checks: u32,
+    pub sinks: BTreeMap<String, Position>,
+    /// For each sink: where the stage's own dead letters stood when it joined. Earlier ones do not name it.
+    pub joined: BTreeMap<String, i64>,
+    /// Sinks in stages of their own, with the group's offset when each was added.
+    pub isolated: BTreeMap<String, i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    landfall: u32,
+    founded: (i64, i32),
+    stamp: i64,
+    leads: bool,
+    checks: u32,
+    sinks: BTreeMap<String, StoredPosition>,
+    isolated: BTreeMap<String, i64>,
+}
+
+/// Without names, because Kafka allows 4 KiB for all of them.
+#[derive(Serialize, Deserialize)]
+struct StoredPosition(
+    i64,
+    Arc<str>,
+    i64,
+    i64,
+    i64,
+    Totals,
+    u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")] Option<i64>,
+);
+
+impl OffsetMetadata {
+    /// What Kafka's default limit on metadata holds with offsets and totals in the trillions.
+    pub const MAX_ENTRIES: usize = 19;
+    pub const MAX_SINK_NAME: usize = 32;
+
+    /// The records among a group's commits. Other programs' metadata, such as Storm's, is passed over.
+    pub fn read_all(commits: &Commits) -> Result<GroupMetadata> {
+        let ours = commits.iter().filter(|(_, commit)| commit.metadata.starts_with(r#"{"landfall":"#));
+        let read = |(partition, commit): (&Partition, &Commit)| {
+            let record = Self::read(commit).at(format_args!("the consumer group's metadata for {partition}"))?;
+            Ok((partition.clone(), record))
+        };
+        ours.map(read).collect()
+    }
+
+    fn read(commit: &Commit) -> Result<Self> {
+        let Stored { founded: (founded_at, founding_partitions), stamp, leads, checks, sinks, isolated, .. } =
+            parse_versioned(commit.metadata.as_bytes(), FORMAT)?;
+        let joined = sinks.iter().filter_map(|(name, stored)| Some((name.clone(), stored.7?))).collect();
+        let sinks = sinks.into_iter().map(
+            |(name, StoredPosition(next, topic_id, start, started_at, committed_at, totals, rewinds, _))| {
+                (name, Position { next, topic_id, start, started_at, committed_at, totals, rewinds })
+            },
+        );
+        Ok(Self {
+            offset: commit.offset,
+            founded_at,
+            founding_partitions,
+            stamp,
+            leads,
+            checks,
+            sinks: sinks.collect(),
+            joined,
+            isolated,
+        })
+    }
+
+    pub fn write_all(records: &GroupMetadata) -> Result<Commits> {
+        records.iter().map(|(partition, record)| Ok((partition.clone(), record.write()?))).collect()
+    }
+
+    fn write(&self) -> Result<Commit> {
+        let sinks = self.sinks.clone().into_iter().map(|(name, position)| {
+            let Position { next, topic_id, start, started_at, committed_at, totals, rewinds } = position;
+            let joined = self.joined.get(&name).copied();
+            (name, StoredPosition(next, topic_id, start, started_at, committed_at, totals, rewinds, joined))
+        });
+        let stored = Stored {
+            landfall: FORMAT,
+            founded: (self.founded_at, self.founding_partitions),
+            stamp: self.stamp,
+            leads: self.leads,
+            checks: self.checks,
+            sinks: sinks.collect(),
+            isolated: self.isolated.clone(),
+        };
+        Ok(Commit { offset: self.lowest(), metadata: to_json(&stored)? })
+    }
+
+    /// The group's offset: that of the slowest sink, so that lag monitors tell the truth.
+    pub fn lowest(&self) -> i64 {
+        self.sinks.values().map(|position| position.next).min().unwrap_or(self.offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(metadata: &str) -> Result<GroupMetadata> {
+        OffsetMetadata::read_all(&[(Partition::new("t", 0), Commit { offset: 7, metadata: metadata.into() })].into())
+    }
+
+    #[test]
+    fn format_1_opens_and_is_written_alike() {
+        let json = include_str!("../../../tests/data/formats/1/group.json");
+        let records = read(json).unwrap();
+        let record = &records[&Partition::new("t", 0)];
+        assert_eq!((record.founded_at, record.founding_partitions, record.checks), (1798228655589, 1, 1378731346));
+        assert_eq!((record.sinks.len(), record.joined["files"], record.isolated["own"]), (11, 0, 0));
+        let files = Position {
+            next: 6,
+            committed_at: 1798228721294,
+            totals: Totals { read: 6, added: 1, rejected: 2, written: 5, ..Totals::default() },
+            ..Position::starting(0, "b7yL4QC3SSmxy0-BfWEa_g".into(), 1798228655589)
+        };
+        assert_eq!(record.sinks["files"], files);
+        assert_eq!(OffsetMetadata::write_all(&records).unwrap().pop_first().unwrap().1.metadata, json);
+    }
+
+    #[test]
+    fn foreign_metadata_is_ignored_and_a_newer_format_refused() {
+        for foreign in ["", r#"{"topologyId":"wc-1-17","taskId":4,"threadName":"main"}"#] {
+            assert!(read(foreign).unwrap().is_empty());
+        }
+        assert!(read(r#"{"landfall":2}"#).unwrap_err().to_string().contains("newer landfall"));
+    }
+
+    #[test]
+    fn the_most_sinks_fit_kafkas_limit() {
+        let big = 9_999_999_999_999;
+        let totals = [big as u64, big as u64, big as u64, 999_999, big as u64, 0, 0, 0].into();
+        let position = Position { totals, ..Position::starting(big, "A".repeat(22).into(), big) };
+        let name = |index: usize| format!("{}{index:032}", ["", "dead_letters."][index % 2]);
+        let sinks = (0..OffsetMetadata::MAX_ENTRIES).map(|index| (name(index), position.clone())).collect();
+        let record = OffsetMetadata {
+            offset: 0,
+            founded_at: big,
+            founding_partitions: 1000,
+            stamp: big,
+            leads: false,
+            checks: u32::MAX,
+            sinks,
+            joined: (0..OffsetMetadata::MAX_ENTRIES).step_by(2).map(|index| (name(index), big)).collect(),
+            isolated: BTreeMap::new(),
+        };
+        assert!(record.write().unwrap().metadata.len() <= 4096);
+    }
+}

@@ -1,0 +1,182 @@
+//! What a sink is: a place where rows land.
+//!
+//! A sink comes in three steps. Its [`SinkPlan`] is pure and needs no server. Its [`Sink`] is shared
+//! by a process's workers. A [`Writer`] belongs to one worker, and lasts until its first error.
+
+use std::rc::Rc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use indexmap::IndexMap;
+use landfall_core::error::{Locate, Result};
+use landfall_core::record::{Account, Partition, Positions, Reads, Rows};
+use landfall_expr::{Expression, Selection};
+
+use crate::access::Access;
+use crate::claims::Claim;
+use crate::kafka::{Producer, Subscription};
+use crate::limits::Limits;
+use crate::rights::{InKafka, Rights};
+use crate::writer::Writer;
+
+/// The rows that reach a sink, and its `fields`.
+pub struct Input<'a> {
+    pub schema: &'a SchemaRef,
+    pub fields: Option<&'a [String]>,
+    pub limits: Limits,
+}
+
+impl Input<'_> {
+    pub fn selection(&self) -> Result<Selection> {
+        Selection::plan(self.fields.unwrap_or(&["*".to_owned()]), self.schema).at("fields")
+    }
+
+    /// Plans the table of names and SQL under `key`.
+    pub fn expressions(&self, key: &str, table: &IndexMap<String, String>) -> Result<Vec<(String, Expression)>> {
+        let plan = |(name, sql): (&String, &String)| {
+            Ok((name.clone(), Expression::plan(sql, self.schema).at(format_args!("{key}.{name}"))?))
+        };
+        table.iter().map(plan).collect()
+    }
+}
+
+/// What a sink's stores are named after.
+#[derive(Clone)]
+pub struct Identity {
+    pub pipeline: String,
+    pub sink: String,
+}
+
+impl Identity {
+    /// That of a worker whose first partition is `lead`.
+    pub fn transactional_id(&self, lead: &Partition) -> String {
+        format!("{}.{}.{}-{}", self.pipeline, self.sink, lead.topic, lead.number)
+    }
+
+    /// The rights of one who writes `topic` in transactions.
+    pub fn list_producer_rights(&self, topic: &str, creates: bool, rights: &mut Rights) {
+        let writing = [Access::Publish, Access::Describe];
+        rights.need_in_kafka(
+            InKafka::Topic(topic.to_owned()),
+            writing.into_iter().chain(creates.then_some(Access::Create)),
+        );
+        rights.need_in_kafka(InKafka::TransactionalIds(format!("{}.", self.pipeline)), writing);
+    }
+}
+
+pub trait SinkPlan: Send + Sync {
+    /// Where the rows go, for people.
+    fn describe(&self) -> String;
+
+    /// The Kafka topic that it writes, if that is always the same.
+    fn topic(&self) -> Option<&str> {
+        None
+    }
+
+    /// The folder that it writes.
+    fn folder(&self) -> Option<&str> {
+        None
+    }
+
+    /// The key of a setting that rests on the watermarks of the spout's own partitions, if one is set.
+    fn watermark_key(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The fields that `prepare` needs.
+    fn reads(&self) -> Reads {
+        Reads::All
+    }
+
+    /// Shapes rows for the writer, and rejects those that the server would refuse. It depends on
+    /// nothing but each row, so that a replay finds the same rejects.
+    fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows>;
+
+    /// Whether its server may still refuse single rows, which [`Writer::send`] then names.
+    fn may_refuse(&self) -> bool {
+        false
+    }
+
+    /// Prepared rows as the writer would store them, for people to see.
+    fn preview(&self, prepared: &Rows) -> Result<Rows> {
+        Ok(prepared.clone())
+    }
+
+    /// Adds those that it needs on servers whose rights Ranger can manage.
+    fn list_rights(&self, _identity: &Identity, _rights: &mut Rights) {}
+
+    /// Does no I/O. It fails if the section for its server is missing.
+    fn bind(&self, identity: Identity) -> Result<Box<dyn Sink>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    /// The sink stores its positions atomically with its data.
+    OwnStore,
+    /// The positions reach the consumer group in the transaction that holds the data.
+    GroupTransaction,
+    /// The positions reach the consumer group after the data, and writing again changes nothing.
+    Repeatable,
+    /// The same, but the receiver gets again what is written again, with the same ids.
+    AtLeastOnce,
+}
+
+/// The contract, which `tests/servers/contract.rs` holds every sink to:
+///
+/// 1. `open` returns the positions of the last commit that took effect, for any owner, and first
+///    undoes whatever was written after it. For a `Repeatable` or `AtLeastOnce` sink they may
+///    be earlier, and nothing is undone.
+/// 2. Once `open` has returned, no earlier owner of those partitions can change the outcome,
+///    except that those of an `AtLeastOnce` sink may repeat rows.
+/// 3. When `commit` has returned, every row written before it is durable and can be read.
+/// 4. Any call may fail or be cancelled at any point. The writer is then dropped, and 1 holds.
+#[async_trait(?Send)]
+pub trait Sink: Send + Sync {
+    fn guarantee(&self) -> Guarantee;
+
+    /// Asks the server whether `open` could work, without changing anything. Says what it found.
+    async fn probe(&self) -> Result<String>;
+
+    async fn open(&self, claim: &Claim, group: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)>;
+
+    /// Aborts any Kafka transaction of an earlier owner whose first partition was `lead`.
+    async fn abort_transaction(&self, _lead: &Partition) -> Result<()> {
+        Ok(())
+    }
+
+    /// Replaces the positions in the sink's own store, if it has one, while no worker runs.
+    async fn place(&self, _claim: &Claim) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the sink's own store holds.
+    async fn stored(&self) -> Result<Positions> {
+        Ok(Positions::new())
+    }
+
+    /// The stored positions and, as of them, how many rows are really in the output, if it can count them.
+    async fn row_count(&self) -> Result<(Positions, Option<RowCount>)> {
+        Ok((self.stored().await?, None))
+    }
+}
+
+/// A worker's consumer group, for as long as one assignment lasts.
+#[async_trait(?Send)]
+pub trait ConsumerGroup {
+    /// What the whole group reads.
+    fn subscription(&self) -> &Subscription;
+
+    /// Unix milliseconds, above all that earlier owners of these partitions can ever get, whatever the clocks say.
+    /// It rests on a commit to the group in the last two seconds, so a zombie soon fails to get one.
+    async fn fencing_timestamp(&self) -> Result<i64>;
+
+    /// Commits a sink's positions atomically with what its producer has sent.
+    async fn commit_transaction(&self, producer: &dyn Producer, sink: &str, positions: &Positions) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RowCount {
+    pub counted: u64,
+    /// Rows in files that are still open. Those cannot be read, so this is the ledger's word.
+    pub open: u64,
+}

@@ -1,0 +1,93 @@
+//! What one worker holds of a sink, from `Sink::open` until its first error.
+
+use async_trait::async_trait;
+use landfall_core::error::Result;
+use landfall_core::record::{Positions, Reject, Rows};
+use tokio::time::Instant;
+
+#[async_trait(?Send)]
+pub trait Writer {
+    /// Takes the rows of whole records, and returns how many rows. It takes none only when it is then full.
+    async fn write(&mut self, rows: &Rows) -> Result<usize>;
+
+    /// For a sink that keeps event time: sees the rows that tell it, before those of the same records are written.
+    fn observe_time(&mut self, _rows: &Rows) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it must commit before it takes more.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Whether all that it took is committed.
+    fn is_clean(&self) -> bool {
+        self.due().is_none()
+    }
+
+    /// What it wants done next, and when.
+    fn due(&self) -> Option<Due>;
+
+    /// Does what was `Duty::Upkeep`.
+    async fn upkeep(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Comes before each commit. A sink whose server may refuse rows sends here what it has taken.
+    async fn send(&mut self) -> Result<Vec<Sent>> {
+        Ok(Vec::new())
+    }
+
+    /// Commits all rows taken, which are those before `positions`.
+    async fn commit(&mut self, positions: &Positions, kind: CommitKind) -> Result<()>;
+
+    /// Clears away what deposed owners have left since `open` did so.
+    async fn sweep(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitKind {
+    /// More rows may follow.
+    Regular,
+    /// The writer's last, after which nothing stays open.
+    Closing,
+    /// The same, when a run to the end has given it all there is.
+    EndOfInput,
+}
+
+impl CommitKind {
+    pub fn is_last(self) -> bool {
+        self != Self::Regular
+    }
+}
+
+/// Rows that a server has been offered, and those of them that it would not have.
+pub struct Sent {
+    pub rows: Rows,
+    pub refused: Vec<Reject>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Due {
+    pub at: Instant,
+    pub duty: Duty,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Duty {
+    Commit,
+    /// A sync or a heartbeat.
+    Upkeep,
+}
+
+impl Due {
+    pub fn commit(at: Instant) -> Self {
+        Self { at, duty: Duty::Commit }
+    }
+
+    pub fn upkeep(at: Instant) -> Self {
+        Self { at, duty: Duty::Upkeep }
+    }
+}

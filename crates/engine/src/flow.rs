@@ -1,0 +1,125 @@
+//! One batch's way through the spout, the bolts and each sink's checks. It writes nothing.
+//!
+//! All of this happens before any sink skips what it already has, so a replay finds the same rejects.
+//! The exception is the part from an async bolt on, which runs later, for the sinks that need it.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use landfall_core::error::{Locate, Result};
+use landfall_core::record::{Account, RawBatch, Reject, Rows, Totals};
+use tokio::sync::OnceCell;
+
+use crate::narrow;
+use crate::plan::{Plan, Source, Stage, Work};
+
+pub struct Flow {
+    pub source: Arc<RawBatch>,
+    /// By node of the plan; empty for those that have not run.
+    steps: Vec<OnceCell<Step>>,
+}
+
+pub struct Step {
+    pub rows: Rows,
+    pub account: Account,
+    /// Taken by the first who counts it, since sinks behind one async bolt share its step.
+    pub took: Cell<Duration>,
+}
+
+impl Flow {
+    /// Runs the stage's nodes up to its async bolts.
+    pub async fn run(plan: &Plan, stage: &Stage, source: Arc<RawBatch>) -> Result<Self> {
+        let flow = Self::new(plan, source);
+        for &node in stage.nodes.iter().filter(|&&node| !plan.is_async(node)) {
+            flow.run_node(plan, stage, node).await?;
+        }
+        Ok(flow)
+    }
+
+    /// Runs all of `nodes`, and has each say why it filters a row. They ascend, and include each one's input.
+    pub async fn trial(plan: &Plan, nodes: &[usize], source: Arc<RawBatch>) -> Result<Self> {
+        let flow = Self::new(plan, source);
+        for &node in nodes {
+            let account = Account { why_filtered: Some(Vec::new()), ..Account::default() };
+            flow.steps[node].get_or_try_init(|| flow.work(plan, node, account)).await?;
+        }
+        Ok(flow)
+    }
+
+    fn new(plan: &Plan, source: Arc<RawBatch>) -> Self {
+        Self { source, steps: plan.nodes.iter().map(|_| OnceCell::new()).collect() }
+    }
+
+    /// Runs a node whose input has run, unless that is done or under way for another sink.
+    pub async fn run_node(&self, plan: &Plan, stage: &Stage, node: usize) -> Result<()> {
+        let work = async || {
+            let mut step = self.work(plan, node, Account::default()).await?;
+            if let Source::DeadLetters = stage.source {
+                step.rows = narrow::to_parts(plan, &stage.nodes, node, step.rows, &mut step.account)?;
+            }
+            Ok(step)
+        };
+        self.steps[node].get_or_try_init(work).await.map(drop)
+    }
+
+    async fn work(&self, plan: &Plan, index: usize, mut account: Account) -> Result<Step> {
+        let (node, began) = (&plan.nodes[index], Instant::now());
+        let input = &self.input(node.input)?;
+        let rows = match &node.work {
+            Work::Spout => plan.spout.rows(&self.source, &mut account).await,
+            Work::Bolt { bolt, .. } => bolt.apply(input, &mut account),
+            Work::AsyncBolt { bolt, .. } => bolt.apply(input, &mut account).await,
+            Work::Sink { condition: None, sink, .. } => sink.prepare(input, &mut account),
+            Work::Sink { condition: Some(condition), sink, .. } => {
+                condition.apply(input, &mut account).and_then(|rows| sink.prepare(&rows, &mut account))
+            }
+        };
+        Ok(Step { rows: rows.at(&node.name)?, account, took: began.elapsed().into() })
+    }
+
+    /// A node that has no input reads the records themselves.
+    fn input(&self, node: Option<usize>) -> Result<Rows> {
+        node.map_or_else(|| Rows::of_records(self.source.clone()), |node| Ok(self.step(node).rows.clone()))
+    }
+
+    pub fn step(&self, node: usize) -> &Step {
+        self.steps[node].get().expect("a stage runs every node that it refers to")
+    }
+
+    /// What `nodes` rejected of the records in `span`, each with its node.
+    pub fn rejects<'a>(
+        &'a self,
+        nodes: &'a [usize],
+        span: &Range<i64>,
+    ) -> impl Iterator<Item = (usize, &'a Reject)> + use<'a> {
+        let records = self.source.records_in(span);
+        let all =
+            nodes.iter().flat_map(|&node| self.step(node).account.rejected.iter().map(move |reject| (node, reject)));
+        all.filter(move |(_, reject)| records.contains(&reject.record))
+    }
+
+    /// What became of the records in `span` on their way along `path`, which starts at its last node.
+    pub fn totals(&self, path: &[usize], span: &Range<i64>) -> Totals {
+        let records = self.source.records_in(span);
+        let accounts = || path.iter().map(|&node| &self.step(node).account);
+        let added = accounts().flat_map(|account| &account.added).filter(|(record, _)| records.contains(record));
+        let filtered = accounts().flat_map(|account| &account.filtered).filter(|record| records.contains(record));
+        Totals {
+            read: records.len() as u64,
+            added: added.map(|&(_, rows)| rows as u64).sum(),
+            filtered: filtered.count() as u64,
+            rejected: self.rejects(path, span).count() as u64,
+            written: self.step(path[0]).rows.within(span).len() as u64,
+            missed: if self.source.missed { (span.end - span.start) as u64 } else { 0 },
+            ..Totals::default()
+        }
+    }
+
+    /// An estimate: steps share most of their columns.
+    pub fn memory_size(&self) -> usize {
+        let largest = self.steps.iter().filter_map(|step| Some(step.get()?.rows.columns.get_array_memory_size())).max();
+        self.source.memory_size() + largest.unwrap_or(0)
+    }
+}

@@ -1,0 +1,187 @@
+//! Commits a worker's offsets to its consumer group, with every sink's position in their metadata, for as long as one
+//! assignment lasts.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use landfall_api::kafka::{Kafka, Member, Producer, Subscription};
+use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
+use landfall_api::sink::ConsumerGroup;
+use landfall_api::task_name::{DEAD_LETTERS, TaskName};
+use landfall_core::clock;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::{Offsets, Partition, Positions};
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::CancellationToken;
+
+use super::starts::GroupPlan;
+
+/// How many milliseconds of fencing timestamps are reserved at a time.
+const TIMESTAMP_RESERVE: i64 = 2000;
+
+pub struct Committer {
+    subscription: Subscription,
+    member: Rc<dyn Member>,
+    records: RefCell<GroupMetadata>,
+    /// What the group is known to hold. The lock keeps commits in order.
+    committed: Mutex<GroupMetadata>,
+    changed: Notify,
+    in_doubt: CancellationToken,
+    last_timestamp: Cell<i64>,
+    reserved_timestamp: Cell<i64>,
+}
+
+impl Committer {
+    /// Reads the group's records, and enters each new sink's start. Commit them before anything is written.
+    pub async fn open(
+        kafka: &dyn Kafka,
+        member: Rc<dyn Member>,
+        plan: &GroupPlan,
+        partitions: &[Partition],
+    ) -> Result<Self> {
+        let mut records = plan.settle(kafka, partitions).await?;
+        for (index, record) in records.values_mut().enumerate() {
+            record.leads = index == 0;
+        }
+        let stamp = records.values().map(|record| record.stamp).max().unwrap_or(0);
+        Ok(Self {
+            subscription: plan.subscription.clone(),
+            member,
+            records: RefCell::new(records),
+            committed: Mutex::default(),
+            changed: Notify::new(),
+            in_doubt: CancellationToken::new(),
+            last_timestamp: Cell::new(stamp),
+            reserved_timestamp: Cell::new(stamp),
+        })
+    }
+
+    pub fn positions(&self, sink: &str) -> Positions {
+        let records = self.records.borrow();
+        records
+            .iter()
+            .filter_map(|(partition, record)| Some((partition.clone(), record.sinks.get(sink)?.clone())))
+            .collect()
+    }
+
+    /// From where on the stage's own dead letters speak for a sink, if it has any.
+    pub fn shared_letters_start(&self, sink: &str) -> Offsets {
+        let start = |record: &OffsetMetadata| {
+            let [letters, own] = [DEAD_LETTERS, sink].map(|name| record.sinks.get(name));
+            Some(letters?.start.max(own?.start).max(*record.joined.get(sink)?))
+        };
+        self.records
+            .borrow()
+            .iter()
+            .filter_map(|(partition, record)| Some((partition.clone(), start(record)?)))
+            .collect()
+    }
+
+    /// The names that have positions here but are not in the plan. They hold the group's offset back.
+    pub fn orphans(&self, plan: &GroupPlan) -> std::collections::BTreeSet<String> {
+        let records = self.records.borrow();
+        let names = records.values().flat_map(|record| record.sinks.keys()).filter(|name| !plan.lists(name));
+        // The dead letters of a sink that is still there are orphans only because `[dead_letters]` is gone.
+        let owner = |name: &String| {
+            let sink = TaskName::of(name).sink();
+            if plan.lists(sink) { DEAD_LETTERS } else { sink }.to_owned()
+        };
+        names.map(owner).collect()
+    }
+
+    pub fn founded_at(&self) -> i64 {
+        self.records.borrow().values().map(|record| record.founded_at).min().unwrap_or(0)
+    }
+
+    pub fn topic_id(&self, partition: &Partition) -> Option<Arc<str>> {
+        Some(self.records.borrow().get(partition)?.sinks.values().next()?.topic_id.clone())
+    }
+
+    /// Enters positions that the sink has committed, to be committed soon.
+    pub fn note(&self, sink: &str, positions: &Positions) {
+        enter(&mut self.records.borrow_mut(), sink, positions);
+        self.changed.notify_one();
+    }
+
+    /// Returns when there may be something to commit.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    pub async fn commit(&self) -> Result<()> {
+        let mut committed = self.committed.lock().await;
+        let records = self.current()?;
+        if records != *committed {
+            self.member.commit(&OffsetMetadata::write_all(&records)?).await.inspect_err(|_| self.in_doubt.cancel())?;
+            *committed = records;
+        }
+        Ok(())
+    }
+
+    fn current(&self) -> Result<GroupMetadata> {
+        if self.in_doubt.is_cancelled() {
+            return Err(Error::outage("the outcome of a commit to Kafka is unknown"));
+        }
+        Ok(self.records.borrow().clone())
+    }
+
+    /// Returns when a commit has failed. It may yet take effect after a later one, and set positions
+    /// and timestamps back. Joining the group anew rules that out, and the next committer reads the outcome.
+    pub async fn in_doubt(&self) {
+        self.in_doubt.cancelled().await;
+    }
+
+    /// Once the sinks have closed: a successor need abort no transaction, and gets the unused
+    /// timestamps, so that its own do not lie in the future.
+    pub fn close(&self) {
+        self.records.borrow_mut().values_mut().for_each(|record| record.leads = false);
+        self.reserved_timestamp.set(self.last_timestamp.get());
+        self.set_timestamp(self.last_timestamp.get());
+    }
+
+    fn set_timestamp(&self, stamp: i64) {
+        self.records.borrow_mut().values_mut().for_each(|record| record.stamp = stamp);
+    }
+}
+
+#[async_trait(?Send)]
+impl ConsumerGroup for Committer {
+    fn subscription(&self) -> &Subscription {
+        &self.subscription
+    }
+
+    /// Timestamps are reserved in the group's metadata first, where a zombie cannot commit.
+    async fn fencing_timestamp(&self) -> Result<i64> {
+        let stamp = clock::now().max(self.last_timestamp.get() + 1);
+        self.last_timestamp.set(stamp);
+        if stamp > self.reserved_timestamp.get() {
+            self.set_timestamp(stamp + TIMESTAMP_RESERVE);
+            self.commit().await?;
+            self.reserved_timestamp.set(stamp + TIMESTAMP_RESERVE);
+        }
+        Ok(stamp)
+    }
+
+    async fn commit_transaction(&self, producer: &dyn Producer, sink: &str, positions: &Positions) -> Result<()> {
+        producer.flush().await?;
+        let mut committed = self.committed.lock().await;
+        let mut records = self.current()?;
+        enter(&mut records, sink, positions);
+        let generation = self.member.generation().ok_or_else(Error::fenced)?;
+        // Also if this future is dropped half way.
+        let unless_committed = self.in_doubt.clone().drop_guard();
+        producer.commit(&OffsetMetadata::write_all(&records)?, generation).await?;
+        unless_committed.disarm();
+        enter(&mut self.records.borrow_mut(), sink, positions);
+        *committed = records;
+        Ok(())
+    }
+}
+
+fn enter(records: &mut GroupMetadata, sink: &str, positions: &Positions) {
+    for (partition, record) in records {
+        record.sinks.insert(sink.to_owned(), positions[partition].clone());
+    }
+}

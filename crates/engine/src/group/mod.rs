@@ -1,0 +1,7 @@
+//! A stage's consumer group: who keeps a position in it, where each starts, and committing those positions.
+
+mod committer;
+mod starts;
+
+pub use self::committer::Committer;
+pub use self::starts::{Entry, GroupPlan, Role};

@@ -1,0 +1,255 @@
+//! Where each sink starts in a partition that it has no position in, and when to stop and ask.
+
+use std::collections::BTreeMap;
+
+use chrono::DateTime;
+use landfall_api::claims::topic_recreated;
+use landfall_api::kafka::{Commits, Kafka, Subscription, Topics};
+use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
+use landfall_api::task_name::{DEAD_LETTERS, TaskName, remedy};
+use landfall_core::clock;
+use landfall_core::config::Start;
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::{Offsets, Partition, Position};
+
+/// Who keeps a position in one stage's consumer group.
+#[derive(Clone, Debug)]
+pub struct GroupPlan {
+    pub id: String,
+    pub subscription: Subscription,
+    pub start: Start,
+    /// Changes with anything that may change which records are rejected.
+    pub checks: u32,
+    /// Sinks come before their dead letters.
+    pub entries: Vec<Entry>,
+    /// In the main stage: the sinks that have stages of their own.
+    pub isolated: Vec<String>,
+    /// In the stage of an isolated sink: the main stage's group.
+    pub main_group: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    Sink {
+        start: Option<Start>,
+    },
+    /// The dead letters of one sink, or with `None` those of the spout and the bolts.
+    DeadLetters {
+        of: Option<String>,
+    },
+}
+
+impl GroupPlan {
+    pub fn lists(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.name == name)
+    }
+
+    /// The names of the entries that are not dead letters.
+    fn sinks(&self) -> impl Iterator<Item = &String> + Clone {
+        self.entries.iter().filter(|entry| matches!(entry.role, Role::Sink { .. })).map(|entry| &entry.name)
+    }
+
+    /// The records of `partitions`, with a position for every entry.
+    pub async fn settle(&self, kafka: &dyn Kafka, partitions: &[Partition]) -> Result<GroupMetadata> {
+        let observed = self.observe(kafka, partitions).await?;
+        let settle = |partition: &Partition| {
+            let mut record = observed.record(self, partition)?;
+            observed.check(self, partition, &record).at(partition)?;
+            observed.fill(self, partition, &mut record);
+            if std::mem::replace(&mut record.checks, self.checks) != self.checks {
+                self.rewind_letters(&mut record);
+            }
+            Ok((partition.clone(), record))
+        };
+        partitions.iter().map(settle).collect()
+    }
+
+    /// As `settle`, but for a person who is about to resolve the doubts. It adds no sink to an existing record.
+    pub async fn records(&self, kafka: &dyn Kafka, partitions: &[Partition]) -> Result<GroupMetadata> {
+        let observed = self.observe(kafka, partitions).await?;
+        let record = |partition: &Partition| {
+            let mut record = observed.record(self, partition)?;
+            if !observed.records.contains_key(partition) {
+                observed.fill(self, partition, &mut record);
+            }
+            Ok((partition.clone(), record))
+        };
+        partitions.iter().map(record).collect()
+    }
+
+    /// New checks may reject what the old ones passed. Where the dead letters are ahead of a sink, such
+    /// a record would get no letter, so they go back, at the price of writing some letters twice.
+    fn rewind_letters(&self, record: &mut OffsetMetadata) {
+        let sinks = BTreeMap::from_iter(self.sinks().map(|name| (name, record.sinks[name].next)));
+        // The stage's letters do not speak for a sink before it joined them.
+        let shared =
+            sinks.iter().map(|(name, &next)| next.max(record.joined.get(*name).copied().unwrap_or(next))).min();
+        for Entry { name, role } in &self.entries {
+            if let (Role::DeadLetters { of }, Some(letters)) = (role, record.sinks.get_mut(name)) {
+                let hindmost = of.as_ref().map_or(shared, |sink| sinks.get(sink).copied());
+                let next = hindmost.map_or(letters.next, |next| next.max(letters.start).min(letters.next));
+                // Even if this copy stays, since the store may be further.
+                letters.rewinds += 1;
+                letters.next = next;
+            }
+        }
+    }
+
+    async fn observe(&self, kafka: &dyn Kafka, partitions: &[Partition]) -> Result<Observed> {
+        let topics = kafka.topics(&self.subscription).await?;
+        let mut commits = kafka.committed(&self.id, partitions).await?;
+        if OffsetMetadata::read_all(&commits)?.len() < partitions.len() {
+            // Their records say when the stage was founded.
+            let others: Vec<Partition> =
+                topics.partitions().into_iter().filter(|other| !partitions.contains(other)).collect();
+            commits.extend(kafka.peek_committed(&self.id, &others).await?);
+        }
+        let records = OffsetMetadata::read_all(&commits)?;
+        let founded_at = records.values().map(|record| record.founded_at).min();
+        let mut observed = Observed { topics, commits, records, founded_at, now: clock::now(), ..Observed::default() };
+
+        let complete =
+            |record: &OffsetMetadata| self.entries.iter().all(|entry| record.sinks.contains_key(&entry.name));
+        if partitions.iter().all(|partition| observed.records.get(partition).is_some_and(complete)) {
+            return Ok(observed);
+        }
+        if let Some(main_group) = &self.main_group {
+            observed.main_commits = kafka.peek_committed(main_group, partitions).await?;
+            observed.main_records = OffsetMetadata::read_all(&observed.main_commits)?;
+        }
+        let own_starts = self.entries.iter().filter_map(|entry| match entry.role {
+            Role::Sink { start } => start,
+            Role::DeadLetters { .. } => None,
+        });
+        for start in own_starts.chain([self.start, Start::Earliest]).chain(observed.founding()) {
+            if !observed.offsets.iter().any(|(known, _)| *known == start) {
+                observed.offsets.push((start, kafka.offsets_at(partitions, start).await?));
+            }
+        }
+        Ok(observed)
+    }
+}
+
+/// All that was observed. What follows from it is decided without I/O.
+#[derive(Default)]
+struct Observed {
+    topics: Topics,
+    commits: Commits,
+    records: GroupMetadata,
+    main_commits: Commits,
+    main_records: GroupMetadata,
+    offsets: Vec<(Start, Offsets)>,
+    founded_at: Option<i64>,
+    now: i64,
+}
+
+impl Observed {
+    fn founding(&self) -> Option<Start> {
+        self.founded_at.and_then(DateTime::from_timestamp_millis).map(Start::Time)
+    }
+
+    fn founding_partitions(&self, topic: &str) -> Option<i32> {
+        let siblings = self.records.iter().filter(|(partition, _)| *partition.topic == *topic);
+        siblings.map(|(_, record)| record.founding_partitions).min()
+    }
+
+    fn offset(&self, plan: &GroupPlan, partition: &Partition, start: Start) -> i64 {
+        let start = match (start, self.founding_partitions(&partition.topic), &plan.subscription) {
+            _ if self.records.contains_key(partition) => start,
+            (Start::Latest, Some(count), _) if partition.number >= count => Start::Earliest,
+            (Start::Latest, None, Subscription::Pattern(_)) => self.founding().unwrap_or(start),
+            _ => start,
+        };
+        self.offsets.iter().find(|(known, _)| *known == start).map_or(0, |(_, offsets)| offsets[partition])
+    }
+
+    fn record(&self, plan: &GroupPlan, partition: &Partition) -> Result<OffsetMetadata> {
+        let Some(topic) = self.topics.0.get(&partition.topic) else {
+            return Err(Error::outage(format_args!("the topic {} does not exist", partition.topic)));
+        };
+        if let Some(record) = self.records.get(partition) {
+            return Ok(record.clone());
+        }
+        // The main stage notes where it stood before it moves on, so it does not matter who is first.
+        let noted = || self.main_records.get(partition)?.isolated.get(&plan.entries.first()?.name).copied();
+        let offset = self
+            .commits
+            .get(partition)
+            .map(|commit| commit.offset)
+            .or_else(noted)
+            .or_else(|| Some(self.main_commits.get(partition)?.offset))
+            .unwrap_or_else(|| self.offset(plan, partition, plan.start));
+        Ok(OffsetMetadata {
+            offset,
+            founded_at: self.founded_at.unwrap_or(self.now),
+            founding_partitions: self.founding_partitions(&partition.topic).unwrap_or(topic.partitions),
+            stamp: 0,
+            leads: false,
+            checks: plan.checks,
+            sinks: BTreeMap::new(),
+            joined: BTreeMap::new(),
+            isolated: BTreeMap::new(),
+        })
+    }
+
+    fn check(&self, plan: &GroupPlan, partition: &Partition, record: &OffsetMetadata) -> Result<()> {
+        let id = &self.topics.0[&partition.topic].id;
+        if record.sinks.iter().any(|(name, position)| plan.lists(name) && position.topic_id != *id) {
+            return Err(topic_recreated(&partition.topic));
+        }
+        let mut new_sinks = plan.sinks().filter(|name| !record.sinks.contains_key(*name));
+        let was_elsewhere = |name: &&String| {
+            record.isolated.contains_key(*name)
+                || self.main_records.get(partition).is_some_and(|main| main.sinks.contains_key(*name))
+        };
+        let moved_out = plan.isolated.iter().find(|name| record.sinks.contains_key(*name));
+        if let Some(name) = moved_out.or_else(|| new_sinks.clone().find(was_elsewhere)) {
+            return Err(Error::halt(format_args!(
+                "sink `{name}` has moved to another stage, since some `isolate` changed. Take its position along with {}",
+                remedy(name, "--to group"),
+            )));
+        }
+        let planned =
+            |name: &&String| plan.lists(name) || plan.isolated.contains(name) || TaskName::of(name).is_letters();
+        let orphan = record.sinks.keys().chain(record.isolated.keys()).find(|name| !planned(name));
+        let new_isolated = plan.isolated.iter().find(|name| !record.isolated.contains_key(*name));
+        match (new_sinks.next().or(new_isolated), orphan) {
+            (Some(new), Some(old)) => Err(Error::halt(format_args!(
+                "sink `{new}` is new, and `{old}` is gone from the pipeline. If it was renamed, first run {}. In any \
+                 case, then run `landfall offsets forget FILE... --sink {old}`",
+                remedy(new, &format!("--like {old}")),
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn fill(&self, plan: &GroupPlan, partition: &Partition, record: &mut OffsetMetadata) {
+        let group_offset = record.lowest();
+        for Entry { name, role } in &plan.entries {
+            if !record.sinks.contains_key(name) {
+                let offset = match role {
+                    Role::Sink { start: Some(start) } => self.offset(plan, partition, *start),
+                    Role::DeadLetters { of: Some(sink) } => record.sinks[sink].next,
+                    _ => group_offset,
+                };
+                let topic_id = self.topics.0[&partition.topic].id.clone();
+                record.sinks.insert(name.clone(), Position::starting(offset, topic_id, self.now));
+            }
+        }
+        record.joined.retain(|name, _| plan.lists(name));
+        if let Some(letters) = record.sinks.get(DEAD_LETTERS) {
+            for sink in plan.sinks() {
+                record.joined.entry(sink.clone()).or_insert(letters.next);
+            }
+        }
+        for name in &plan.isolated {
+            record.isolated.entry(name.clone()).or_insert(group_offset);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Copies dead letters from files into a topic, where a sink can have a position among them.
+//!
+//! Each record is one line, keyed by where that line ends in which file. So the topic is its own
+//! account of what has been copied, and nothing else can expire or fall out of step with it.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use landfall_api::dead_letters::{LetterFile, LetterFiles};
+use landfall_api::kafka::{Fetched, Kafka, Outgoing, Producer};
+use landfall_core::config::Start;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::Partition;
+
+/// Read at a time, and then sent in one transaction.
+const CHUNK: u64 = 4 << 20;
+/// A longer line is entered without a value.
+const LONGEST_LINE: usize = 15 << 20;
+const SETTINGS: [(&str, &str); 4] = [
+    ("cleanup.policy", "delete"),
+    ("retention.ms", "-1"),
+    ("retention.bytes", "-1"),
+    ("max.message.bytes", "16777216"),
+];
+
+pub async fn create_topic(kafka: &dyn Kafka, topic: &str) -> Result<()> {
+    kafka.create_topic(topic, Some(NonZeroU16::MIN), &SETTINGS).await?;
+    // Brokers learn of it a moment after the controller has answered.
+    while !kafka.has_topic(topic).await? {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+pub async fn copy(kafka: &dyn Kafka, topic: &str, files: &dyn LetterFiles, pipelines: &[String]) -> Result<()> {
+    // First, since it stops any other copier and settles its last transaction.
+    let producer = kafka.producer(Some(topic), LONGEST_LINE + 1024).await?;
+    let copied = copied_lengths(kafka, topic).await?;
+    for file in files.list(pipelines).await? {
+        let LetterFile { name, path, committed } = &file;
+        let limit = committed.unwrap_or(u64::MAX);
+        let (mut done, mut unsent) = (copied.get(name).copied().unwrap_or(0), Vec::new());
+        loop {
+            let from = done + unsent.len() as u64;
+            let chunk = if from < limit { files.read(&file, from..limit.min(from + CHUNK)).await? } else { None };
+            let Some(chunk) = chunk.filter(|chunk| !chunk.is_empty()) else { break };
+            unsent.extend_from_slice(&chunk);
+            if let Some(last) = memchr::memrchr(b'\n', &unsent) {
+                send_lines(producer.as_ref(), topic, name, done, &unsent[..=last]).await?;
+                done += unsent.drain(..=last).len() as u64;
+            }
+        }
+        if committed.is_some_and(|committed| done < committed) {
+            tracing::warn!(
+                "{path} is still open, so its last letters cannot be read; replay again once it has rotated or the pipeline has been restarted"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// `lines` begin at `start` in the file.
+async fn send_lines(producer: &dyn Producer, topic: &str, file: &str, start: u64, lines: &[u8]) -> Result<()> {
+    producer.begin()?;
+    let mut end = start;
+    for line in lines.split_inclusive(|&byte| byte == b'\n') {
+        end += line.len() as u64;
+        let (key, value) = (format!("{file}:{end}"), Some(line).filter(|line| line.len() <= LONGEST_LINE));
+        producer.send(&Outgoing { topic, key: Some(key.as_bytes()), value, ..Outgoing::default() }).await?;
+    }
+    producer.flush().await?;
+    producer.commit_records().await
+}
+
+/// How many bytes of each file the topic holds.
+async fn copied_lengths(kafka: &dyn Kafka, topic: &str) -> Result<BTreeMap<String, u64>> {
+    let partition = Partition::new(topic, 0);
+    let end = kafka.offsets_at(std::slice::from_ref(&partition), Start::Latest).await?[&partition];
+    let (mut reader, mut next, mut lengths) = (kafka.read_from(&[(partition, 0)].into())?, 0, BTreeMap::new());
+    while next < end {
+        let Fetched::Batch(batch) = reader.next().await? else {
+            return Err(Error::halt(format_args!(
+                "records were deleted from the topic {topic}, so it no longer says which letters have been replayed"
+            )));
+        };
+        lengths.extend(batch.keys.iter().filter_map(|key| {
+            let (file, length) = str::from_utf8(key?).ok()?.rsplit_once(':')?;
+            Some((file.to_owned(), length.parse::<u64>().ok()?))
+        }));
+        next = batch.span.end;
+    }
+    Ok(lengths)
+}

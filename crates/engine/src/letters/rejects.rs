@@ -1,0 +1,103 @@
+//! Turns a batch's rejects into dead letters, so that exactly one names each sink that lacks a row.
+//!
+//! What the spout or a bolt rejects is one letter of the stage, for all the sinks behind it. A sink
+//! for which those do not speak, because it is isolated or joined later, gets letters of its own.
+//! So does each sink behind an async bolt, for what is rejected from there on.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::Array;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::{Offsets, RawBatch, Reject, Rows};
+use landfall_formats::encode::letter::{self, Envelope};
+
+use crate::flow::Flow;
+use crate::group::Committer;
+use crate::plan::{Plan, Stage};
+
+pub struct Letters<'a> {
+    plan: &'a Plan,
+    /// For each sink's node: from where on the stage's letters speak for it.
+    shared_starts: BTreeMap<usize, Offsets>,
+}
+
+impl<'a> Letters<'a> {
+    pub fn new(plan: &'a Plan, stage: &Stage, committer: &Committer) -> Self {
+        let sinks = stage.nodes.iter().filter(|&&node| plan.schema(node).is_none());
+        let shared_starts = sinks.map(|&sink| (sink, committer.shared_letters_start(&plan.nodes[sink].name))).collect();
+        Self { plan, shared_starts }
+    }
+
+    pub fn of_stage(&self, flow: &Flow, nodes: &[usize], span: Range<i64>) -> Result<Rows> {
+        let letters = flow.rejects(nodes, &span).map(|(node, reject)| {
+            let offset = flow.source.offsets[reject.record as usize];
+            let lacks = |&sink: &usize| offset >= self.shared_start(flow, sink) && self.plan.path(sink).contains(&node);
+            letter(self.plan, &flow.source, node, reject, self.shared_starts.keys().copied().filter(lacks))
+        });
+        letter::rows(&flow.source, letters.collect())
+    }
+
+    /// `path` starts at the sink.
+    pub fn of_sink(&self, flow: &Flow, path: &[usize], span: Range<i64>) -> Result<Rows> {
+        let unshared = span.start..span.end.min(self.shared_start(flow, path[0]));
+        let behind_async = self.plan.async_part(path).len();
+        let (own, upstream) = path[behind_async..].split_at(usize::from(behind_async == 0));
+        let rejects = flow.rejects(own, &span).chain(flow.rejects(upstream, &unshared));
+        letter::rows(
+            &flow.source,
+            rejects.map(|(node, reject)| letter(self.plan, &flow.source, node, reject, [path[0]])).collect(),
+        )
+    }
+
+    fn shared_start(&self, flow: &Flow, sink: usize) -> i64 {
+        self.shared_starts[&sink].get(&flow.source.partition).copied().unwrap_or(i64::MAX)
+    }
+}
+
+/// Letters that the task of `sink` hands over itself. Each reject comes with its node.
+pub fn side_output<'a>(
+    plan: &Plan,
+    source: &Arc<RawBatch>,
+    sink: usize,
+    rejects: impl Iterator<Item = (usize, &'a Reject)>,
+) -> Result<Rows> {
+    letter::rows(source, rejects.map(|(node, reject)| letter(plan, source, node, reject, [sink])).collect())
+}
+
+/// What stops a run that has no dead letters.
+pub fn missing(plan: &Plan, source: &RawBatch, node: usize, reject: &Reject) -> Error {
+    let (partition, offset) = source.address(reject.record);
+    Error::halt(format_args!(
+        "{} rejects the record at offset {offset} of {partition}: {}. Add a [dead_letters] section to set such records aside and go on",
+        plan.nodes[node].name, reject.reason,
+    ))
+}
+
+fn letter(
+    plan: &Plan,
+    source: &RawBatch,
+    node: usize,
+    reject: &Reject,
+    sinks: impl IntoIterator<Item = usize>,
+) -> (u32, Envelope) {
+    let record = reject.record as usize;
+    let (partition, offset) = source.address(reject.record);
+    // A replayed row may now be rejected before its record is split. The letter is still about that row alone.
+    let mut parts = source.originals.get(record).map(|original| original.parts.clone()).unwrap_or_default();
+    parts.extend(plan.splitters(node).into_iter().map(str::to_owned).zip(reject.parts.iter().copied()));
+    let envelope = Envelope {
+        landfall: letter::FORMAT,
+        pipeline: plan.name.clone(),
+        topic: partition.topic.to_string(),
+        partition: partition.number,
+        offset,
+        timestamp: source.timestamps.is_valid(record).then(|| source.timestamps.value(record)),
+        component: plan.nodes[node].name.clone(),
+        sinks: sinks.into_iter().map(|sink| plan.nodes[sink].name.clone()).collect(),
+        parts,
+        reason: reject.reason.clone(),
+    };
+    (reject.record, envelope)
+}

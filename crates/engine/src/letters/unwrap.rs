@@ -1,0 +1,79 @@
+//! From a batch of dead letters to the rows that one sink lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use landfall_api::dead_letters::LetterStorage;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::{Original, Partition, RawBatch, RawBatchBuilder, RawRecord};
+use landfall_core::sync::lock;
+use landfall_formats::decode::letter::{Contents, Reading};
+use landfall_formats::encode::letter::Envelope;
+
+use crate::plan::Plan;
+
+/// The records that a replay could not use, by cause. Every stage meets them, and each counts once.
+#[derive(Default)]
+pub struct LeftAlone(Mutex<BTreeMap<String, BTreeSet<(i32, i64)>>>);
+
+impl LeftAlone {
+    pub fn counts(&self) -> Vec<(String, usize)> {
+        lock(&self.0).iter().map(|(cause, records)| (cause.clone(), records.len())).collect()
+    }
+}
+
+/// The original records of the letters before `end` that name `sink`. They keep the letters'
+/// offsets, so the others are gaps that its position passes.
+pub fn unwrap(plan: &Plan, sink: &str, letters: &RawBatch, end: i64, left_alone: &LeftAlone) -> Result<RawBatch> {
+    let holds_lines =
+        plan.dead_letters.as_ref().is_some_and(|letters| matches!(letters.storage, LetterStorage::Files(_)));
+    let (mut batch, mut originals) = (RawBatchBuilder::default(), Vec::new());
+    let mut left_alone = lock(&left_alone.0);
+    for record in letters.records_in(&(letters.span.start..end)) {
+        let offset = letters.offsets[record as usize];
+        let mut leave =
+            |cause: &str| left_alone.entry(cause.into()).or_default().insert((letters.partition.number, offset));
+        let reading = match letters.value(record) {
+            Some(line) if holds_lines => Reading::of_line(line),
+            None if holds_lines => {
+                leave("too large to copy from its file");
+                continue;
+            }
+            _ => Reading::of_record(letters, record),
+        };
+        let (envelope, contents) = match reading {
+            Reading::Letter(envelope, contents) if envelope.pipeline == plan.name => (envelope, Some(contents)),
+            Reading::Pointer(envelope) if envelope.pipeline == plan.name => (envelope, None),
+            Reading::Newer => {
+                let partition = &letters.partition;
+                return Err(Error::halt(format_args!(
+                    "a newer landfall wrote the letter at offset {offset} of {partition}; upgrade this one"
+                )));
+            }
+            _ => {
+                leave("not dead letters of this pipeline");
+                continue;
+            }
+        };
+        let Envelope { topic, partition, offset: original, timestamp, sinks, parts, .. } = *envelope;
+        let partition = Partition::new(topic, partition);
+        for gone in sinks.iter().filter(|name| plan.find(name).is_none()) {
+            leave(&format!("for the sink {gone:?}, which is gone"));
+        }
+        if !sinks.iter().any(|name| name == sink) {
+            continue;
+        }
+        let Some(Contents { key, value, headers }) = contents else {
+            if leave("too large for the letter to hold the record") {
+                tracing::warn!("a letter only points to the record at offset {original} of {partition}");
+            }
+            continue;
+        };
+        batch.push(RawRecord { offset, timestamp, key: key.as_deref(), value: value.as_deref() });
+        headers.iter().for_each(|(name, value)| batch.push_header(name, value.as_deref()));
+        originals.push(Original { partition, offset: original, parts, verdict: None });
+    }
+    let mut batch = batch.finish(letters.partition.clone(), letters.span.clone());
+    (batch.originals, batch.missed) = (originals, letters.missed);
+    Ok(batch)
+}

@@ -1,0 +1,6 @@
+//! What the operator's commands do.
+
+pub mod audit;
+pub mod offsets;
+pub mod replay;
+pub mod trial;

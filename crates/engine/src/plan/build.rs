@@ -1,0 +1,166 @@
+//! Checks every name, field and type of a pipeline before anything connects.
+
+use std::path::Path;
+
+use arrow::datatypes::SchemaRef;
+use landfall_api::offset_metadata::OffsetMetadata;
+use landfall_api::sink::{Input, SinkPlan};
+use landfall_api::task_name::DEAD_LETTERS;
+use landfall_core::error::{Error, Locate, Result, suggest};
+use landfall_expr::Condition;
+
+use super::definition::{Definition, MAX_WORKERS, PlannedBolt, UnplannedBolt, UnplannedSink};
+use super::graph::{Node, Plan, Work};
+use super::{cut, pruning};
+
+impl Plan {
+    pub async fn new(config: Definition) -> Result<Self> {
+        check_name(&config.name, 100, "._-").at("name")?;
+        if config.workers.get() > MAX_WORKERS {
+            return Err(Error::setup(format_args!("workers: at most {MAX_WORKERS}; start more processes instead")));
+        }
+        let group = config.spout.group(&config.name).to_owned();
+        if group.is_empty() || group.contains(char::is_control) {
+            return Err(Error::setup("spout.group: it must not be empty or hold control characters"));
+        }
+        let spout = config.spout.plan(config.registry.as_ref()).await.map_err(|error| error.within("spout"))?;
+        let checks = spout.checks(config.checks);
+        let mut plan = Self {
+            identity: config.name.clone(),
+            name: config.name,
+            group,
+            workers: config.workers.get().into(),
+            spout,
+            nodes: vec![Node { name: "spout".to_owned(), input: None, upstream: None, work: Work::Spout }],
+            stateful: Vec::new(),
+            dead_letters: None,
+            max_ratio: None,
+            checks,
+            stages: Vec::new(),
+            kafka: config.kafka,
+            limits: config.limits,
+        };
+        for (index, bolt) in config.bolts.into_iter().enumerate() {
+            plan.add_bolt(bolt).map_err(|error| error.within(format_args!("bolts[{index}]")))?;
+        }
+        let last_bolt = plan.nodes.len() - 1;
+        // Queries are use enough for an aggregate.
+        if config.sinks.is_empty() && plan.aggregates().next().is_none() {
+            return Err(Error::setup("sinks: add at least one, as [sinks.NAME]"));
+        }
+        for sink in config.sinks {
+            let name = sink.name.clone();
+            plan.check_new_name(&name).at(format_args!("sinks.{name}"))?;
+            plan.add_sink(sink, last_bolt).map_err(|error| error.within(format_args!("sinks.{name}")))?;
+        }
+        let is_queried = |bolt: usize| plan.aggregates().any(|topics| topics.name == plan.nodes[bolt].name);
+        let is_used = |bolt: usize| is_queried(bolt) || plan.nodes.iter().any(|node| node.input == Some(bolt));
+        let mut bolts = (1..=last_bolt).filter(|&node| plan.schema(node).is_some()).enumerate();
+        if let Some((index, unused)) = bolts.find(|&(_, bolt)| !is_used(bolt)) {
+            return Err(Error::setup(format_args!(
+                "bolts[{index}]: nothing has `{}` as its `input`; name it in that of a sink, or remove it",
+                plan.nodes[unused].name
+            )));
+        }
+        if let Some((keys, letters)) = config.dead_letters {
+            if keys.max_ratio.is_some_and(|ratio| !(0.0..=1.0).contains(&ratio)) {
+                return Err(Error::setup("dead_letters.max_ratio: it must be from 0 to 1"));
+            }
+            plan.max_ratio = keys.max_ratio;
+            let letters = letters.and_then(|letters| {
+                plan.check_outside_spout(&*letters.sink)?;
+                plan.check_outside_sinks(&*letters.sink).map(|()| letters)
+            });
+            plan.dead_letters = Some(letters.map_err(|error| error.within(DEAD_LETTERS))?);
+        }
+        pruning::prune(&mut plan);
+        plan.stages = cut::into_stages(&plan, config.spout.start)?;
+        Ok(plan)
+    }
+
+    fn add_bolt(&mut self, UnplannedBolt { kind, keys, plan }: UnplannedBolt) -> Result<()> {
+        let mut defaults = [kind.to_owned()].into_iter().chain((2..).map(|number| format!("{kind}_{number}")));
+        let name = keys.name.or_else(|| defaults.find(|name| self.find(name).is_none())).unwrap_or_default();
+        self.check_new_name(&name).at("name")?;
+        let (input, schema) = self.input(keys.input.as_deref(), self.nodes.len() - 1)?;
+        let work = match plan(&schema)? {
+            PlannedBolt::Pure(bolt) => Work::Bolt { kind, bolt },
+            PlannedBolt::Async(bolt) => Work::AsyncBolt { kind, bolt },
+            PlannedBolt::Stateful(bolt) => return self.add_stateful(name, kind, input, bolt),
+        };
+        self.add(Node { name, input: Some(input), upstream: Some(input), work });
+        Ok(())
+    }
+
+    fn add_sink(&mut self, UnplannedSink { name, keys, plan }: UnplannedSink, last_bolt: usize) -> Result<()> {
+        let (input, schema) = self.input(keys.input.as_deref(), last_bolt)?;
+        let condition = keys.condition.map(|sql| Condition::plan(&sql, &schema)).transpose().at("where")?;
+        let sink = plan(&Input { schema: &schema, fields: keys.fields.as_deref(), limits: self.limits })?;
+        self.check_outside_spout(&*sink)?;
+        if let Some(key) = sink.watermark_key().filter(|_| self.feeder(input).is_some()) {
+            return Err(Error::setup(format_args!(
+                "{key}: behind `dedupe` or `aggregate` it would come too early; remove it, or choose an `input` before that bolt"
+            )));
+        }
+        let work = Work::Sink { condition, sink: sink.into(), isolate: keys.isolate, start: keys.start };
+        self.add(Node { name, input: Some(input), upstream: Some(input), work });
+        Ok(())
+    }
+
+    fn check_outside_spout(&self, sink: &dyn SinkPlan) -> Result<()> {
+        match sink.topic().filter(|topic| self.spout.subscription.includes(topic)) {
+            Some(topic) => Err(Error::setup(format_args!(
+                "topic: the spout reads `{topic}` too, so records would go round for ever; choose another"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whoever reads a sink's folder or topic would take the letters for rows.
+    fn check_outside_sinks(&self, letters: &dyn SinkPlan) -> Result<()> {
+        for Node { name, work, .. } in &self.nodes {
+            let Work::Sink { sink, .. } = work else { continue };
+            if letters.folder().zip(sink.folder()).is_some_and(|(inner, outer)| Path::new(inner).starts_with(outer)) {
+                return Err(Error::setup(format_args!(
+                    "path: readers of `sinks.{name}` would take the letters for rows; choose a folder outside its `path`"
+                )));
+            } else if letters.topic().is_some() && letters.topic() == sink.topic() {
+                return Err(Error::setup(format_args!(
+                    "topic: readers of `sinks.{name}` would take the letters for rows; choose a topic of their own"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn input(&self, name: Option<&str>, default: usize) -> Result<(usize, SchemaRef)> {
+        let index = name.map_or(Some(default), |name| self.find(name));
+        index.and_then(|index| Some((index, self.schema(index)?.clone()))).ok_or_else(|| {
+            let name = name.unwrap_or_default();
+            let sources = self.nodes.iter().filter(|node| !matches!(node.work, Work::Sink { .. }));
+            Error::setup(format_args!(
+                "input: no bolt above is named `{name}`; {}",
+                suggest(name, sources.map(|node| node.name.as_str()))
+            ))
+        })
+    }
+
+    pub(super) fn check_new_name(&self, name: &str) -> Result<()> {
+        check_name(name, OffsetMetadata::MAX_SINK_NAME, "_-")?;
+        if self.find(name).is_some() || name.starts_with(DEAD_LETTERS) {
+            return Err(Error::setup(format_args!("the name `{name}` is taken; choose another")));
+        }
+        Ok(())
+    }
+}
+
+/// These names go into paths, group ids and Kafka's metadata.
+fn check_name(name: &str, longest: usize, marks: &str) -> Result<()> {
+    let legal = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
+    (legal && name.len() <= longest).then_some(()).ok_or_else(|| {
+        Error::setup(format_args!(
+            "`{name}` must be 1 to {longest} letters, digits and `{marks}`, and start with a letter or digit"
+        ))
+    })
+}

@@ -1,0 +1,108 @@
+//! Cuts a plan into stages.
+
+use landfall_api::kafka::Subscription;
+use landfall_api::offset_metadata::OffsetMetadata;
+use landfall_api::task_name::{DEAD_LETTERS, TaskName};
+use landfall_core::config::Start;
+use landfall_core::error::{Error, Result};
+use landfall_state::tasks::Upstream;
+
+use super::graph::{Plan, Stateful, Work};
+use super::stage::{Feed, Source, Stage};
+use crate::group::{GroupPlan, Role};
+
+pub fn into_stages(plan: &Plan, start: Start) -> Result<Vec<Stage>> {
+    let mut stages = readers(plan, None, start)?;
+    for bolt in &plan.stateful {
+        let Upstream { group, subscription, .. } = &*bolt.results_writer;
+        let source = Source::StateInput { written_by: bolt.input_writer.group.clone() };
+        stages.push(stage(plan, source, &[bolt.store], group_plan(plan, group.clone(), subscription.clone())));
+        stages.extend(readers(plan, Some(bolt), Start::Earliest)?);
+    }
+    Ok(stages)
+}
+
+/// One that starts at the earliest offsets, and has no entries yet.
+pub fn group_plan(plan: &Plan, id: String, subscription: Subscription) -> GroupPlan {
+    let (entries, isolated) = Default::default();
+    GroupPlan { id, subscription, start: Start::Earliest, checks: plan.checks, entries, isolated, main_group: None }
+}
+
+/// The stages that read a stateful bolt's results, or else the spout's topics.
+fn readers(plan: &Plan, feeder: Option<&Stateful>, start: Start) -> Result<Vec<Stage>> {
+    let (group, subscription) = plan.source(feeder);
+    let sinks = plan.sinks_fed_by(feeder);
+    let (mut isolated, mut shared): (Vec<usize>, Vec<usize>) =
+        sinks.into_iter().partition(|&node| matches!(plan.nodes[node].work, Work::Sink { isolate: true, .. }));
+    if shared.is_empty() && isolated.is_empty() {
+        return Ok(Vec::new());
+    } else if shared.is_empty() {
+        // It is alone in the main stage all the same.
+        shared.push(isolated.remove(0));
+    }
+    let source = feeder.map_or(Source::Spout, |bolt| Source::StateResults {
+        written_by: bolt.results_writer.group.clone(),
+        state: bolt.topics.state.clone(),
+    });
+    let name = |node: &usize| plan.nodes[*node].name.clone();
+    let group_plan = |group: String| GroupPlan { start, ..group_plan(plan, group, subscription.clone()) };
+    let main = stage(
+        plan,
+        source.clone(),
+        &shared,
+        GroupPlan { isolated: isolated.iter().map(name).collect(), ..group_plan(group.to_owned()) },
+    );
+    if main.tasks.len() + isolated.len().div_ceil(3) > OffsetMetadata::MAX_ENTRIES {
+        return Err(Error::setup(
+            "sinks: there are too many for Kafka to keep their positions in one group; give some `isolate = true`, or split the pipeline",
+        ));
+    }
+    let others = isolated.iter().map(|sink| {
+        stage(
+            plan,
+            source.clone(),
+            &[*sink],
+            GroupPlan { main_group: Some(group.to_owned()), ..group_plan(format!("{}.{}", plan.group, name(sink))) },
+        )
+    });
+    Ok([main].into_iter().chain(others).collect())
+}
+
+pub fn stage(plan: &Plan, source: Source, sinks: &[usize], group: GroupPlan) -> Stage {
+    let is_live = !matches!(source, Source::DeadLetters);
+    let nodes = plan.paths(sinks.iter().copied());
+    let upstream: Vec<usize> =
+        nodes.iter().copied().filter(|&node| !sinks.contains(&node) && !plan.is_async(node)).collect();
+    let mut stage = Stage { group, source, nodes, tasks: Vec::new() };
+    // No record can be rejected where state is kept, since it has all been checked before.
+    let letters = plan.dead_letters.as_ref().filter(|_| !upstream.is_empty()).map(|letters| &letters.sink);
+    for &node in sinks {
+        let (name, Work::Sink { sink, start, .. }) = (&plan.nodes[node].name, &plan.nodes[node].work) else { continue };
+        // A sink's `start` is a place in the spout's topics, and not among the letters.
+        let start = start.filter(|_| is_live);
+        stage.add(name.clone(), Role::Sink { start }, sink, Feed::Rows { path: plan.path(node) });
+        if let (Some(bolt), Some(task)) = (plan.owner(node), stage.tasks.last_mut()) {
+            task.key = bolt.key();
+            task.event_time =
+                bolt.event_time.as_ref().map(|(node, _)| *node).filter(|_| node == bolt.repartition && is_live);
+        }
+        if let Some(letters) = letters {
+            let role = Role::DeadLetters { of: Some(name.clone()) };
+            stage.add(
+                TaskName::LettersOf(name).to_string(),
+                role,
+                letters,
+                Feed::SinkRejects { path: plan.path(node) },
+            );
+        }
+    }
+    if let (Some(letters), None, true) = (letters, &stage.group.main_group, is_live) {
+        stage.add(
+            DEAD_LETTERS.to_owned(),
+            Role::DeadLetters { of: None },
+            letters,
+            Feed::StageRejects { nodes: upstream },
+        );
+    }
+    stage
+}

@@ -1,0 +1,29 @@
+//! Gathers the rights that a run of a plan needs.
+
+use landfall_api::access::Access;
+use landfall_api::kafka::Subscription;
+use landfall_api::rights::{InKafka, Rights};
+use landfall_api::sink::Identity;
+
+use super::graph::Plan;
+
+impl Plan {
+    pub fn rights(&self) -> Rights {
+        let mut rights = Rights::new(self.kafka.clone());
+        for stage in &self.stages {
+            let topics = match &stage.group.subscription {
+                Subscription::Topics(names) => names.clone(),
+                Subscription::Pattern(pattern) => vec![format!("all matching {pattern}")],
+            };
+            for resource in topics.into_iter().map(InKafka::Topic).chain([InKafka::Group(stage.group.id.clone())]) {
+                rights.need_in_kafka(resource, [Access::Consume, Access::Describe]);
+            }
+            for task in &stage.tasks {
+                task.sink
+                    .list_rights(&Identity { pipeline: self.identity.clone(), sink: task.name.clone() }, &mut rights);
+            }
+        }
+        self.nodes.iter().filter_map(|node| node.async_bolt()).for_each(|bolt| bolt.list_rights(&mut rights));
+        rights
+    }
+}

@@ -1,0 +1,148 @@
+//! Passes each batch through the flow, and hands each task what is new to it.
+//!
+//! It waits for a task that is full, but leaves one behind that is detached or stuck. When that is
+//! ready again, the `readers` go back for it, and the others skip what they already have.
+
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use landfall_core::error::{Kind, Locate, Result};
+use landfall_core::record::RawBatch;
+use landfall_state::unwrap_records;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout_at};
+
+use super::assignment::Assignment;
+use super::async_bolts::AsyncBolts;
+use super::backoff::{Backoff, PATIENT, persist};
+use super::inbox::{Demand, Inbox};
+use super::readers::Readers;
+use crate::flow::Flow;
+use crate::group::Committer;
+use crate::letters::rejects::{self, Letters};
+use crate::letters::unwrap::unwrap;
+use crate::plan::{Feed, Source, TaskPlan};
+
+/// Longer than a reader takes to report an outage. One that is silent for this long has a quiet topic.
+const QUIET: Duration = Duration::from_secs(35);
+
+/// The way to one task.
+pub struct Output<'a> {
+    pub task: &'a TaskPlan,
+    pub inbox: &'a Inbox,
+    pub async_bolts: Option<AsyncBolts<'a>>,
+}
+
+pub struct Dispatcher<'a> {
+    assignment: &'a Assignment<'a>,
+    outputs: &'a [Output<'a>],
+    demand_changed: &'a Notify,
+    letters: Letters<'a>,
+    readers: Readers<'a>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(
+        assignment: &'a Assignment<'a>,
+        committer: &'a Committer,
+        inboxes: &'a [Inbox],
+        outputs: &'a [Output<'a>],
+        demand_changed: &'a Notify,
+    ) -> Self {
+        let letters = Letters::new(&assignment.run.topology.plan, assignment.stage, committer);
+        Self { assignment, outputs, demand_changed, letters, readers: Readers::new(assignment, committer, inboxes) }
+    }
+
+    pub async fn run(mut self) -> Result<Infallible> {
+        let (meter, mut backoff) = (&self.assignment.run.kafka_meter, None);
+        loop {
+            match self.step(backoff.is_some()).await {
+                Ok(true) if backoff.take().is_some() => meter.recovered(),
+                Ok(_) => {}
+                Err(error) if error.kind() == Kind::Outage => {
+                    meter.blocked(&error);
+                    self.readers.close();
+                    backoff.get_or_insert_with(Backoff::default).pause(PATIENT).await;
+                }
+                Err(error) => return Err(error),
+            }
+            // The tasks share this thread.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Says whether it has seen reading work.
+    async fn step(&mut self, has_failed: bool) -> Result<bool> {
+        let controls = &self.assignment.run.controls;
+        if controls.is_paused() {
+            self.readers.close();
+            controls.until_paused_is(false).await;
+        }
+        let demands: Vec<Demand> = self.outputs.iter().map(|output| output.inbox.demand()).collect();
+        if let Some(until) =
+            demands.iter().find_map(|demand| if let Demand::Busy(until) = demand { Some(*until) } else { None })
+        {
+            let _ = timeout_at(until, self.demand_changed.notified()).await;
+            return Ok(false);
+        }
+        self.readers.seek(demands)?;
+        let arrival = tokio::select! { biased;
+            () = self.demand_changed.notified() => return Ok(false),
+            () = controls.until_paused_is(true) => return Ok(false),
+            arrival = self.readers.arrival() => arrival?,
+            () = sleep(QUIET), if has_failed => return Ok(true),
+        };
+        let Some(batch) = self.readers.accept(arrival).await? else { return Ok(false) };
+        self.hand_out(batch).await.map(|()| true)
+    }
+
+    async fn hand_out(&self, batch: Arc<RawBatch>) -> Result<()> {
+        let Assignment { run, stage, .. } = self.assignment;
+        let plan = &run.topology.plan;
+        let batch = match &stage.source {
+            Source::Spout | Source::StateInput { .. } => batch,
+            Source::StateResults { state, .. } => unwrap_records(state, batch).at(&stage.group.subscription)?,
+            Source::DeadLetters => {
+                let end = self.assignment.end(&batch.partition);
+                Arc::new(unwrap(plan, &stage.tasks[0].name, &batch, end, &run.left_alone)?)
+            }
+        };
+        let running = async || Flow::run(plan, stage, batch.clone()).await;
+        let flow = Rc::new(persist(run.meter("spout"), running).await?);
+        let (partition, from) = (&batch.partition, batch.span.start);
+        let mut to = batch.span.end.min(self.assignment.end(partition));
+        // A batch that starts beyond a task's cursor is not for it.
+        let cursors =
+            || self.outputs.iter().map(|output| output.inbox.cursor(partition).filter(|&cursor| cursor >= from));
+
+        let first_reject = stage.tasks.iter().zip(cursors()).filter_map(|(task, cursor)| match &task.feed {
+            Feed::Rows { path } if plan.dead_letters.is_none() => flow
+                .rejects(&path[plan.async_part(path).len()..], &(cursor?..to))
+                .min_by_key(|(_, reject)| reject.record),
+            _ => None,
+        });
+        let stop = first_reject.min_by_key(|(_, reject)| reject.record).map(|(node, reject)| {
+            to = batch.offsets[reject.record as usize];
+            rejects::missing(plan, &batch, node, reject)
+        });
+        let early = Vec::from_iter(stage.nodes.iter().copied().filter(|&node| !plan.is_async(node)));
+        run.count(stage, &early, &flow, from..to)?;
+
+        for (Output { task, inbox, async_bolts }, cursor) in self.outputs.iter().zip(cursors()) {
+            let Some(cursor) = cursor.filter(|&cursor| cursor < to) else { continue };
+            let rows = match (&task.feed, async_bolts) {
+                (_, Some(async_bolts)) => {
+                    async_bolts.push(inbox.admit(flow.clone(), cursor..to));
+                    continue;
+                }
+                (Feed::Rows { path }, None) => flow.step(path[0]).rows.clone(),
+                (Feed::StageRejects { nodes }, None) => self.letters.of_stage(&flow, nodes, cursor..to)?,
+                (Feed::SinkRejects { path }, None) => self.letters.of_sink(&flow, path, cursor..to)?,
+            };
+            inbox.deliver(inbox.admit(flow.clone(), cursor..to), rows);
+        }
+        stop.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,129 @@
+//! The short queue between the dispatcher and one task, and what that task wants of the dispatcher.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Duration;
+
+use landfall_core::record::{Offsets, Partition, Rows};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::flow::Flow;
+
+/// Tasks share their batches, so this is about what one worker holds.
+const CAPACITY: usize = 12 << 20;
+/// How long the other sinks wait for one that is opening, or is full and does not move.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The part of a batch that is new to one task.
+pub struct Delivery {
+    pub flow: Rc<Flow>,
+    pub span: Range<i64>,
+    /// The flow's size when it was admitted.
+    bytes: usize,
+    /// The inbox's `changes` at that time.
+    admitted_at: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Demand {
+    /// It takes batches. The number changes whenever its cursors were reset.
+    Ready(u64),
+    /// Wait for it, but no longer than this.
+    Busy(Instant),
+    /// Go on without it.
+    Absent,
+}
+
+pub struct Inbox {
+    state: RefCell<State>,
+    pub arrived: Notify,
+
+    /// Shared by all inboxes of a dispatcher.
+    demand_changed: Rc<Notify>,
+}
+
+struct State {
+    /// The next offsets not yet handed to the task. `None` while it is detached.
+    cursors: Option<Offsets>,
+    /// How often it has attached or detached.
+    changes: u64,
+    /// Each with its rows, which may reach beyond its span.
+    queue: VecDeque<(Delivery, Rows)>,
+    /// Of all that is admitted and not popped yet.
+    bytes: usize,
+    moved_at: Instant,
+}
+
+impl Inbox {
+    pub fn new(demand_changed: Rc<Notify>) -> Self {
+        let state = State { cursors: None, changes: 0, queue: VecDeque::new(), bytes: 0, moved_at: Instant::now() };
+        Self { state: RefCell::new(state), arrived: Notify::new(), demand_changed }
+    }
+
+    /// Drops what is queued. With `None` the task is detached.
+    pub fn reset(&self, cursors: Option<Offsets>) {
+        let changes = self.state.borrow().changes + 1;
+        self.state.replace(State { cursors, changes, queue: VecDeque::new(), bytes: 0, moved_at: Instant::now() });
+        self.demand_changed.notify_one();
+    }
+
+    pub fn demand(&self) -> Demand {
+        let state = self.state.borrow();
+        match (&state.cursors, state.moved_at + PATIENCE) {
+            (Some(_), _) if state.bytes < CAPACITY => Demand::Ready(state.changes),
+            (None, _) if state.changes > 0 => Demand::Absent,
+            (_, until) if Instant::now() < until => Demand::Busy(until),
+            _ => Demand::Absent,
+        }
+    }
+
+    /// `None` unless it takes batches.
+    pub fn cursor(&self, partition: &Partition) -> Option<i64> {
+        let state = self.state.borrow();
+        state.cursors.as_ref().filter(|_| state.bytes < CAPACITY)?.get(partition).copied()
+    }
+
+    /// Takes the span, which starts at the cursor, into account. Its rows may come later, in the same order.
+    pub fn admit(&self, flow: Rc<Flow>, span: Range<i64>) -> Delivery {
+        let mut state = self.state.borrow_mut();
+        if let Some(cursor) = state.cursors.as_mut().and_then(|cursors| cursors.get_mut(&flow.source.partition)) {
+            *cursor = span.end;
+        }
+        if state.bytes == 0 {
+            state.moved_at = Instant::now();
+        }
+        let bytes = flow.memory_size();
+        state.bytes += bytes;
+        Delivery { flow, span, bytes, admitted_at: state.changes }
+    }
+
+    /// Not if it was reset since it admitted the delivery.
+    pub fn awaits(&self, delivery: &Delivery) -> bool {
+        delivery.admitted_at == self.state.borrow().changes
+    }
+
+    pub fn deliver(&self, delivery: Delivery, rows: Rows) {
+        if self.awaits(&delivery) {
+            self.state.borrow_mut().queue.push_back((delivery, rows));
+            self.arrived.notify_one();
+        }
+    }
+
+    pub fn pop(&self) -> Option<(Delivery, Rows)> {
+        let mut state = self.state.borrow_mut();
+        let (delivery, rows) = state.queue.pop_front()?;
+        if state.bytes >= CAPACITY {
+            self.demand_changed.notify_one();
+        }
+        state.bytes -= delivery.bytes;
+        state.moved_at = Instant::now();
+        Some((delivery, rows))
+    }
+
+    pub fn len(&self) -> usize {
+        self.state.borrow().queue.len()
+    }
+}

@@ -1,0 +1,85 @@
+//! What an assignment settles with the group before any sink opens.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use landfall_api::claims::expired;
+use landfall_api::kafka::Member;
+use landfall_api::sink::Guarantee;
+use landfall_core::error::Result;
+use tokio::time::timeout;
+
+use super::assignment::Assignment;
+use crate::group::Committer;
+use crate::plan::TaskPlan;
+
+const CONSULT_LIMIT: Duration = Duration::from_secs(3);
+
+impl Assignment<'_> {
+    pub async fn open_committer(&self, member: Rc<dyn Member>) -> Result<Committer> {
+        if self.stage.tasks.iter().any(|task| self.guarantee(task) == Guarantee::GroupTransaction) {
+            self.abort_transactions().await?;
+        }
+        let committer = Committer::open(self.run.kafka.as_ref(), member, &self.stage.group, &self.partitions).await?;
+        self.consult_other_stages(&committer).await?;
+        for orphan in committer.orphans(&self.stage.group) {
+            tracing::warn!(
+                "`{orphan}` is gone from the pipeline, but holds the group's offset back until `landfall offsets forget FILE... --sink {orphan}`"
+            );
+        }
+        Ok(committer)
+    }
+
+    /// A sink without a store must not start over because offsets have expired. A store in this stage
+    /// tells so as it opens, before anything is read; those of other stages have to be asked.
+    async fn consult_other_stages(&self, committer: &Committer) -> Result<()> {
+        let is_new =
+            |task: &TaskPlan| committer.positions(&task.name).values().any(|position| position.next == position.start);
+        if !self.stage.tasks.iter().any(|task| self.guarantee(task) != Guarantee::OwnStore && is_new(task)) {
+            return Ok(());
+        }
+        for stage in self.run.topology.plan.siblings(self.stage).filter(|stage| !std::ptr::eq(*stage, self.stage)) {
+            for task in stage.tasks.iter().filter(|task| self.guarantee(task) == Guarantee::OwnStore) {
+                // One that is down cannot hold up the others. It will tell when it opens.
+                let Ok(Ok(stored)) = timeout(CONSULT_LIMIT, self.run.topology.sinks[&task.name].stored()).await else {
+                    continue;
+                };
+                let records = self.run.topology.group_metadata(&stage.group.id, &self.partitions).await?;
+                for (partition, stored) in stored.iter().filter(|(partition, _)| self.partitions.contains(partition)) {
+                    let record = records.get(partition);
+                    let copy = record.and_then(|record| record.sinks.get(&task.name));
+                    let is_lost = stored.outlived_group(copy, record.map_or(i64::MAX, |record| record.founded_at));
+                    if is_lost && committer.topic_id(partition) == Some(stored.topic_id.clone()) {
+                        return Err(expired(&task.name, stored, &self.storeless()).at(partition));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of dead owners would hold up the group's offsets, and the readers of their topics, until they time out.
+    async fn abort_transactions(&self) -> Result<()> {
+        let records = self.run.topology.group_metadata(&self.stage.group.id, &self.partitions).await?;
+        let leads = records.iter().filter(|(_, record)| record.leads).map(|(partition, _)| partition);
+        let sinks = self.stage.tasks.iter().map(|task| &self.run.topology.sinks[&task.name]);
+        try_join_all(leads.flat_map(|lead| sinks.clone().map(move |sink| sink.abort_transaction(lead)))).await.map(drop)
+    }
+
+    fn guarantee(&self, task: &TaskPlan) -> Guarantee {
+        self.run.topology.sinks[&task.name].guarantee()
+    }
+
+    /// The sinks, of any stage, whose positions are only in a group.
+    pub fn storeless(&self) -> Vec<String> {
+        let tasks = self
+            .run
+            .topology
+            .plan
+            .siblings(self.stage)
+            .flat_map(|stage| &stage.tasks)
+            .filter(|task| self.guarantee(task) != Guarantee::OwnStore);
+        tasks.map(|task| task.name.clone()).collect()
+    }
+}

@@ -1,0 +1,170 @@
+//! Starts and ends what runs for one assignment: the dispatcher, the sink tasks, and the commits to the group.
+//!
+//! All of them are futures on the worker's one thread, so dropping the assignment drops everything.
+
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use landfall_api::kafka::Member;
+use landfall_core::error::Kind;
+use landfall_core::record::Partition;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::assignment::Assignment;
+use super::async_bolts::AsyncBolts;
+use super::backoff::{persist, watch};
+use super::dispatcher::{Dispatcher, Output};
+use super::inbox::Inbox;
+use super::side_output::SideOutputs;
+use super::sink_task::SinkTask;
+use crate::group::Committer;
+use crate::plan::TaskPlan;
+
+/// How long sinks get to commit while the group waits for this worker, and while the process stops.
+const REVOKE_GRACE: Duration = Duration::from_secs(8);
+const STOP_GRACE: Duration = Duration::from_secs(18);
+/// And how long the group's offsets get after that.
+const COMMIT_GRACE: Duration = Duration::from_secs(5);
+const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+
+impl Assignment<'_> {
+    /// Returns once closed, and says whether the group's offsets are surely as this worker has them.
+    /// An error that ends the run is reported to it, and that closes the assignment.
+    pub async fn serve(&self, member: Rc<dyn Member>) -> bool {
+        if !self.partitions.is_empty() {
+            let opening = persist(&self.run.kafka_meter, async || self.open_committer(member.clone()).await);
+            let committer = match self.closing.run_until_cancelled(opening).await {
+                Some(Ok(committer)) => Rc::new(committer),
+                Some(Err(error)) => return self.run.fail(error, false),
+                None => return true,
+            };
+            if !self.work(&committer).await {
+                return false;
+            }
+        }
+        self.closing.run_until_cancelled(self.await_stage_end()).await;
+        true
+    }
+
+    async fn work(&self, committer: &Rc<Committer>) -> bool {
+        let tasks_done = CancellationToken::new();
+        let tasks = async {
+            // Each start is recorded before anything is written.
+            if self.closing.run_until_cancelled(self.commit_offsets(committer)).await == Some(true) {
+                self.run.kafka_meter.recovered();
+                self.run_tasks(committer).await;
+            }
+            committer.close();
+            tasks_done.cancel();
+        };
+        let committing = async {
+            while tasks_done.run_until_cancelled(committer.changed()).await.is_some()
+                && self.commit_offsets(committer).await
+            {
+                tasks_done.run_until_cancelled(sleep(COMMIT_INTERVAL)).await;
+            }
+            self.commit_offsets(committer).await
+        };
+        let time_is_up = async {
+            tasks_done.cancelled().await;
+            self.closing.cancelled().await;
+            sleep(COMMIT_GRACE).await;
+        };
+        let watching = async {
+            committer.in_doubt().await;
+            self.closing.cancel();
+            std::future::pending::<Infallible>().await
+        };
+        tokio::select! { biased;
+            ((), committed) = async { tokio::join!(tasks, committing) } => committed,
+            () = time_is_up => false,
+            never = watching => match never {},
+        }
+    }
+
+    async fn commit_offsets(&self, committer: &Committer) -> bool {
+        tokio::select! { biased;
+            () = committer.in_doubt() => false,
+            committed = committer.commit() => committed.map_err(|error| self.run.kafka_meter.blocked(&error)).is_ok(),
+        }
+    }
+
+    async fn run_tasks(&self, committer: &Rc<Committer>) {
+        let demand_changed = Rc::new(Notify::new());
+        let inboxes: Vec<Inbox> = self.stage.tasks.iter().map(|_| Inbox::new(demand_changed.clone())).collect();
+        let tasks = self.stage.tasks.iter().zip(&inboxes);
+        let outputs = Vec::from_iter(tasks.clone().map(|(task, inbox)| Output {
+            task,
+            inbox,
+            async_bolts: AsyncBolts::of(self, task, inbox),
+        }));
+        let async_bolts = outputs.iter().filter_map(|output| Some(output.async_bolts.as_ref()?.run()));
+        let mut async_bolts = FuturesUnordered::from_iter(async_bolts);
+        let mut side_outputs = SideOutputs::connect(&self.run.topology.plan, self.stage);
+        let tasks = tasks.map(|(plan, inbox)| {
+            let side_output = side_outputs.take(&plan.name);
+            self.run_task(SinkTask::new(self, plan, committer, inbox, side_output), plan, committer)
+        });
+        let feeding = async {
+            let dispatcher = Dispatcher::new(self, committer, &inboxes, &outputs, &demand_changed);
+            // Nothing else notices a lost topic or an unreachable broker while no records come.
+            let watching = watch(&self.run.kafka_meter, async || self.check_topics(committer).await);
+            tokio::select! { biased;
+                () = self.closing.cancelled() => {}
+                Err(error) = dispatcher.run() => self.run.fail(error, ()),
+                Some(Err(error)) = async_bolts.next() => self.run.fail(error, ()),
+                Err(error) = watching => self.run.fail(error, ()),
+            }
+            std::future::pending::<Infallible>().await
+        };
+        tokio::select! { biased;
+            () = tasks.collect::<FuturesUnordered<_>>().collect() => {}
+            never = feeding => match never {},
+        }
+    }
+
+    async fn run_task(&self, task: SinkTask<'_>, plan: &TaskPlan, committer: &Committer) {
+        let time_is_up = async {
+            self.closing.cancelled().await;
+            sleep(if self.run.stopping(self.stage).is_cancelled() { STOP_GRACE } else { REVOKE_GRACE }).await;
+        };
+        self.unsaved.borrow_mut().insert(plan.name.clone());
+        let saved = tokio::select! { biased;
+            outcome = task.run() => outcome.unwrap_or_else(|error| self.run.fail(error, true)),
+            () = time_is_up => false,
+        };
+        // Another worker may see that the stage is at its end while this task, with nothing to do, is still opening.
+        if saved || self.is_at_end(&committer.positions(&plan.name)) {
+            self.unsaved.borrow_mut().remove(&plan.name);
+        }
+    }
+
+    /// With an end to reach: stops the stage once every partition has, in whichever process.
+    async fn await_stage_end(&self) {
+        let Some(ends) = self.run.ends(self.stage) else { return std::future::pending().await };
+        let partitions: Vec<Partition> = ends.keys().cloned().collect();
+        loop {
+            match self.run.topology.group_metadata(&self.stage.group.id, &partitions).await {
+                Ok(records) => {
+                    let next = |partition: &Partition, task: &TaskPlan| {
+                        Some(records.get(partition)?.sinks.get(&task.name)?.next)
+                    };
+                    if ends
+                        .iter()
+                        .all(|(partition, &end)| self.stage.tasks.iter().all(|task| next(partition, task) >= Some(end)))
+                    {
+                        return self.run.stopping(self.stage).cancel();
+                    }
+                }
+                Err(error) if error.kind() == Kind::Outage => tracing::debug!("{error}"),
+                Err(error) => return self.run.fail(error, ()),
+            }
+            sleep(COMMIT_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A plan whose sinks are bound to their servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use landfall_api::kafka::{Kafka, Subscription, Topics};
+use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
+use landfall_api::sink::{Identity, Sink};
+use landfall_core::error::{Error, Locate, Result, suggest};
+use landfall_core::record::Partition;
+
+use crate::plan::{Plan, TaskPlan};
+
+/// Nothing has connected yet.
+pub struct Topology {
+    pub plan: Plan,
+
+    /// The one server that every pipeline has.
+    pub kafka: Arc<dyn Kafka>,
+    /// By the name under which each keeps its positions.
+    pub sinks: BTreeMap<String, Box<dyn Sink>>,
+}
+
+impl Topology {
+    pub fn new(plan: Plan) -> Result<Self> {
+        let kafka = plan.kafka.clone()?;
+        let mut topology = Self { plan, kafka, sinks: BTreeMap::new() };
+        for task in topology.plan.stages.iter().flat_map(|stage| &stage.tasks) {
+            topology.sinks.insert(task.name.clone(), topology.bind(task, &task.name)?);
+        }
+        Ok(topology)
+    }
+
+    pub(crate) fn bind(&self, task: &TaskPlan, name: &str) -> Result<Box<dyn Sink>> {
+        let identity = Identity { pipeline: self.plan.identity.clone(), sink: name.to_owned() };
+        task.sink.bind(identity).at(&task.key)
+    }
+
+    /// Each once, though several stages have dead letters of one name.
+    pub fn tasks(&self) -> impl Iterator<Item = &TaskPlan> {
+        let mut seen = BTreeSet::new();
+        self.plan.stages.iter().flat_map(|stage| &stage.tasks).filter(move |task| seen.insert(&task.name))
+    }
+
+    /// Fails if one that is named does not exist.
+    pub async fn topics(&self) -> Result<Topics> {
+        let subscription = &self.plan.spout.subscription;
+        let topics = self.kafka.topics(subscription).await.at("kafka.brokers")?;
+        if let Subscription::Topics(names) = subscription
+            && let Some(missing) = names.iter().find(|name| !topics.0.contains_key(name.as_str()))
+        {
+            let place = self.plan.spout.topics_key;
+            return Err(Error::setup(format_args!("{place}: Kafka has no topic `{missing}`")));
+        }
+        Ok(topics)
+    }
+
+    /// What a consumer group says now. It does not wait for transactions that are about to change that.
+    pub async fn group_metadata(&self, group: &str, partitions: &[Partition]) -> Result<GroupMetadata> {
+        OffsetMetadata::read_all(&self.kafka.peek_committed(group, partitions).await?)
+    }
+}
+
+/// Fails if `--sink` was given a name that is not among the `known`.
+pub(crate) fn check_sink_names(chosen: &[String], known: &[&str]) -> Result<()> {
+    let Some(unknown) = chosen.iter().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
+    let advice = suggest(unknown, known.iter().copied());
+    Err(Error::setup(format_args!("--sink: the pipeline has no sink `{unknown}`; {advice}")))
+}

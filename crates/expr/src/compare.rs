@@ -1,0 +1,110 @@
+//! Comparisons, and the form of values in which `=`, IN, CASE and the searching functions agree.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum};
+use arrow::compute::kernels::cmp;
+use arrow::compute::{self, nullif};
+use arrow::datatypes::DataType::{self, Boolean, Date32, Decimal128, Float32, Float64, Utf8};
+use arrow::datatypes::{Date32Type, Float32Type, Float64Type, TimestampNanosecondType};
+use arrow::error::ArrowError;
+use landfall_core::error::Result;
+use landfall_core::record::schema::TIMESTAMP;
+use landfall_core::record::text::quote;
+use landfall_core::record::time::{DAY, iso, nanos_since_1970};
+
+use crate::cast::{cast, decimals, try_cast};
+use crate::logic::connect;
+use crate::node::Node;
+use crate::types::compared_as;
+
+/// A count of nanoseconds that, unlike a TIMESTAMP, holds every DATE.
+const NANOS: DataType = Decimal128(38, 0);
+
+/// One of Arrow's comparison kernels.
+pub type Comparison = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;
+
+pub fn compare(sides: Vec<Node>, comparison: Comparison) -> Result<Node> {
+    Node::call_with_nulls(comparable(sides)?, Boolean, move |call| {
+        Ok(Arc::new(comparison(&call.args[0], &call.args[1])?))
+    })
+}
+
+/// `args` are the value, the lower bound and the upper bound.
+pub fn between(args: Vec<Node>) -> Result<Node> {
+    Node::call_with_nulls(comparable(args)?, Boolean, |call| {
+        let values = call.args[0].spread(call.rows())?;
+        Ok(Arc::new(connect(&cmp::gt_eq(&values, &call.args[1])?, &cmp::lt_eq(&values, &call.args[2])?, false)))
+    })
+}
+
+/// Converts values to a form that is fit only for comparing them with each other.
+pub fn comparable(nodes: Vec<Node>) -> Result<Vec<Node>> {
+    let target = compared_as(nodes.iter().map(|node| &node.data_type))?;
+    if target == TIMESTAMP && nodes.iter().any(|node| node.data_type != TIMESTAMP) {
+        return nodes.into_iter().map(nanos).collect();
+    }
+    nodes.into_iter().map(|node| in_canonical_form(cast(node, &target)?)).collect()
+}
+
+/// Converts a value to look for among those of a type. It is NULL if none of them can equal it.
+pub fn sought_among(value: Node, among: &DataType) -> Result<Node> {
+    let wide = if among == &Utf8 { Utf8 } else { compared_as([&value.data_type, among])? };
+    let convert = if value.data_type == Date32 { try_cast } else { cast };
+    let value = in_canonical_form(convert(value, &wide)?)?;
+    if &wide == among {
+        return Ok(value);
+    }
+    let narrow = among.clone();
+    Node::call(vec![value], narrow.clone(), move |call| {
+        let values = &call.args[0].array;
+        let nearest = compute::cast(values, &narrow)?;
+        Ok(nullif(&nearest, &cmp::distinct(&compute::cast(&nearest, &wide)?, values)?)?)
+    })
+}
+
+/// Leaves one zero and one NaN. Arrow goes by the bits, so to it -0.0 is less than 0.0, and a NaN whose sign is set
+/// is less than any number.
+pub fn canonical(values: &ArrayRef) -> ArrayRef {
+    // The sum of -0.0 and 0.0 is 0.0.
+    match values.data_type() {
+        Float32 => {
+            let floats = values.as_primitive::<Float32Type>();
+            Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }))
+        }
+        Float64 => {
+            let doubles = values.as_primitive::<Float64Type>();
+            Arc::new(doubles.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }))
+        }
+        _ => values.clone(),
+    }
+}
+
+fn in_canonical_form(node: Node) -> Result<Node> {
+    let returns = node.data_type.clone();
+    if !returns.is_floating() {
+        return Ok(node);
+    }
+    Node::call(vec![node], returns, |call| Ok(canonical(&call.args[0].array)))
+}
+
+fn nanos(time: Node) -> Result<Node> {
+    let from = time.data_type.clone();
+    Node::call(vec![time], NANOS, move |call| match from {
+        Utf8 => {
+            let text = call.text(0);
+            decimals(call, &NANOS, |row| match iso(text(row).trim()) {
+                Ok(written) => Ok(nanos_since_1970(written.utc())),
+                Err(_) => Err(format!("{} is not a valid TIMESTAMP", quote(text(row))).into()),
+            })
+        }
+        Date32 => {
+            let days = call.number::<Date32Type>(0);
+            decimals(call, &NANOS, |row| Ok(i128::from(days(row)) * DAY))
+        }
+        _ => {
+            let nanos = call.number::<TimestampNanosecondType>(0);
+            decimals(call, &NANOS, |row| Ok(nanos(row).into()))
+        }
+    })
+}

@@ -1,0 +1,119 @@
+//! SQL expressions and templates.
+//!
+//! `syntax` parses an expression, `bind` plans it, and `node` runs it over the columns of a batch. A step fails row by
+//! row, at no cost to the rest, and what becomes of a row never depends on its neighbours.
+
+mod aggregate;
+mod arithmetic;
+mod bind;
+mod call;
+mod cast;
+mod coerce;
+mod compare;
+#[cfg(test)]
+mod edge_tests;
+mod functions;
+mod in_list;
+mod literal;
+mod logic;
+mod node;
+mod pattern;
+mod selection;
+mod syntax;
+mod template;
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod text;
+mod time_format;
+mod types;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::datatypes::{DataType, SchemaRef};
+use landfall_core::error::Result;
+use landfall_core::record::text::shorten;
+use landfall_core::record::{Account, Reads, Rows};
+
+pub use self::aggregate::AggregateCall;
+pub use self::pattern::{Replacement, compile as compile_pattern};
+pub use self::selection::Selection;
+pub use self::template::Template;
+use crate::node::Node;
+
+pub struct Expression {
+    /// On one line, for the reasons of rejects.
+    sql: String,
+    root: Node,
+}
+
+impl Expression {
+    pub fn plan(sql: &str, input: &SchemaRef) -> Result<Self> {
+        Ok(Self::new(sql, syntax::with_expression(sql, |tree| bind::bind(tree, input, coerce::settle))?))
+    }
+
+    fn new(sql: &str, root: Node) -> Self {
+        Self { sql: shorten(&sql.lines().map(str::trim).collect::<Vec<_>>().join(" "), 200), root }
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.root.data_type
+    }
+}
+
+/// A BOOLEAN expression that chooses rows.
+pub struct Condition(Expression);
+
+impl Condition {
+    pub fn plan(sql: &str, input: &SchemaRef) -> Result<Self> {
+        let root = syntax::with_expression(sql, |tree| bind::bind(tree, input, coerce::boolean))?;
+        Ok(Self(Expression::new(sql, root)))
+    }
+
+    pub fn reads(&self) -> Reads {
+        Node::reads([&self.0.root])
+    }
+
+    /// The rows for which it is true. Those for which it is false or NULL are filtered.
+    pub fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
+        let mut screen = Screen::new(rows, account);
+        let mut keep = logic::rows_where(screen.evaluate(&self.0)?.as_boolean(), true);
+        let mut filtered = !&keep;
+        if let Some(passed) = screen.passed() {
+            keep = &keep & passed.values();
+            filtered = &filtered & passed.values();
+        }
+        account.filter(filtered.set_indices().map(|row| rows.origin(row)), format_args!("{} is not true", self.0.sql));
+        rows.keep(&keep.into())
+    }
+}
+
+/// Evaluates expressions over the same rows, and rejects a row once, for its first fault.
+struct Screen<'a> {
+    rows: &'a Rows,
+    account: &'a mut Account,
+    passed: Option<Vec<bool>>,
+}
+
+impl<'a> Screen<'a> {
+    fn new(rows: &'a Rows, account: &'a mut Account) -> Self {
+        Self { rows, account, passed: None }
+    }
+
+    /// A value for every row, though that of a rejected row means nothing.
+    fn evaluate(&mut self, expression: &Expression) -> Result<ArrayRef> {
+        let sql = &expression.sql;
+        let (values, faults) = expression.root.evaluate(self.rows).map_err(|error| error.at(sql))?;
+        for fault in faults {
+            let passed = self.passed.get_or_insert_with(|| vec![true; values.len()]);
+            if std::mem::take(&mut passed[fault.row]) {
+                self.account.reject_row(self.rows, fault.row, format!("{sql}: {}", fault.cause));
+            }
+        }
+        Ok(values)
+    }
+
+    /// `None` if every row passed.
+    fn passed(self) -> Option<BooleanArray> {
+        self.passed.map(BooleanArray::from)
+    }
+}

@@ -1,0 +1,307 @@
+//! A pull scanner for JSON (RFC 8259). It leaves numbers as they were written, so that decimals
+//! stay exact, and unescapes a string only on request.
+
+use landfall_core::record::text::excerpt;
+
+use super::runs;
+use crate::decode::fault::Fault;
+
+/// Also for values that are skipped, since skipping recurses.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Copy)]
+pub enum Token<'a> {
+    Null,
+    /// A number, `true` or `false`.
+    Literal(&'a str),
+    Text(Quoted<'a>),
+    /// Read on with [`Scanner::next_item`].
+    Array,
+    /// Read on with [`Scanner::next_key`].
+    Object,
+}
+
+/// What stood between two quotes.
+#[derive(Clone, Copy)]
+pub struct Quoted<'a> {
+    raw: &'a str,
+    escaped: bool,
+}
+
+/// A key as it once stood in an object: from the end of what came before it, up to and with its colon.
+#[derive(Clone)]
+pub struct Spelling {
+    text: String,
+    /// Without a comma.
+    is_first: bool,
+    /// The first 16 bytes, and the bits of them that are not padding. Most keys are compared by these alone.
+    head: u128,
+    mask: u128,
+}
+
+impl Spelling {
+    pub fn new(text: &str) -> Self {
+        let head = u128::from_le_bytes(std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0)));
+        let mask = u128::from_le_bytes(std::array::from_fn(|at| if at < text.len() { u8::MAX } else { 0 }));
+        Self { text: text.to_owned(), is_first: !text.trim_start().starts_with(','), head, mask }
+    }
+
+    pub fn is(&self, text: &str) -> bool {
+        self.text == text
+    }
+
+    #[inline(always)]
+    fn starts(&self, bytes: &[u8]) -> bool {
+        match bytes.first_chunk() {
+            Some(&block) if u128::from_le_bytes(block) & self.mask != self.head => false,
+            Some(block) if self.text.len() <= block.len() => true,
+            _ => bytes.starts_with(self.text.as_bytes()),
+        }
+    }
+}
+
+pub struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+    depth: usize,
+    /// Whether the last token opened an array or an object, so that no comma is due.
+    opened: bool,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0, depth: 0, opened: false }
+    }
+
+    #[inline(always)]
+    pub fn token(&mut self) -> Result<Token<'a>, Fault> {
+        match self.peek() {
+            Some(b'"') => self.string().map(Token::Text),
+            Some(b'-' | b'0'..=b'9') => self.number().map(Token::Literal),
+            Some(b'{') => self.open(Token::Object),
+            Some(b'[') => self.open(Token::Array),
+            Some(b't') if self.eat_word("true") => Ok(Token::Literal("true")),
+            Some(b'f') if self.eat_word("false") => Ok(Token::Literal("false")),
+            Some(b'n') if self.eat_word("null") => Ok(Token::Null),
+            _ => Err(self.expected("a value")),
+        }
+    }
+
+    /// Whether the array goes on.
+    #[inline]
+    pub fn next_item(&mut self) -> Result<bool, Fault> {
+        self.goes_on(b']', "`,` or `]`")
+    }
+
+    #[inline(always)]
+    pub fn next_key(&mut self) -> Result<Option<Quoted<'a>>, Fault> {
+        if !self.goes_on(b'}', "`,` or `}`")? {
+            return Ok(None);
+        }
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a key in double quotes"));
+        }
+        let key = self.string()?;
+        if self.peek() != Some(b':') {
+            return Err(self.expected("`:`"));
+        }
+        self.at += 1;
+        Ok(Some(key))
+    }
+
+    /// As `next_key`, and also gives all that it passed.
+    pub fn next_spelled_key(&mut self) -> Result<Option<(Quoted<'a>, &'a str)>, Fault> {
+        let start = self.at;
+        Ok(self.next_key()?.map(|key| (key, &self.text[start..self.at])))
+    }
+
+    /// Passes the next key if it is spelled so.
+    #[inline(always)]
+    pub fn eat_key(&mut self, spelling: &Spelling) -> bool {
+        let is_next = spelling.is_first == self.opened && spelling.starts(&self.text.as_bytes()[self.at..]);
+        if is_next {
+            (self.at, self.opened) = (self.at + spelling.text.len(), false);
+        }
+        is_next
+    }
+
+    #[inline(always)]
+    pub fn skip_value(&mut self) -> Result<(), Fault> {
+        match self.token()? {
+            token @ (Token::Array | Token::Object) => self.whole(token).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// The text of the array or object that `token` has just opened.
+    pub fn whole(&mut self, token: Token<'a>) -> Result<&'a str, Fault> {
+        let start = self.at - 1;
+        while if matches!(token, Token::Array) { self.next_item()? } else { self.next_key()?.is_some() } {
+            self.skip_value()?;
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    pub fn finish(&mut self) -> Result<(), Fault> {
+        self.peek().map_or(Ok(()), |_| Err(self.expected("nothing more")))
+    }
+
+    #[inline]
+    fn byte(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        while let Some(b' ' | b'\t' | b'\r' | b'\n') = self.byte() {
+            self.at += 1;
+        }
+        self.byte()
+    }
+
+    #[inline]
+    fn eat(&mut self, any_of: &[u8]) -> bool {
+        let found = self.byte().is_some_and(|byte| any_of.contains(&byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    fn eat_word(&mut self, word: &str) -> bool {
+        let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
+        self.at += if found { word.len() } else { 0 };
+        found
+    }
+
+    fn open(&mut self, token: Token<'a>) -> Result<Token<'a>, Fault> {
+        if self.depth == MAX_DEPTH {
+            return Err(Fault::new(format_args!("arrays and objects nest more than {MAX_DEPTH} deep")));
+        }
+        (self.at, self.depth, self.opened) = (self.at + 1, self.depth + 1, true);
+        Ok(token)
+    }
+
+    #[inline(always)]
+    fn goes_on(&mut self, closer: u8, expected: &str) -> Result<bool, Fault> {
+        let first = std::mem::take(&mut self.opened);
+        if self.peek() == Some(closer) {
+            (self.at, self.depth) = (self.at + 1, self.depth - 1);
+            Ok(false)
+        } else if first || self.eat(b",") {
+            Ok(true)
+        } else {
+            Err(self.expected(expected))
+        }
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Result<&'a str, Fault> {
+        let start = self.at;
+        self.eat(b"-");
+        if !self.eat(b"0") {
+            self.digits()?;
+        }
+        if let Some(b'.' | b'e' | b'E') = self.byte() {
+            self.fraction_and_exponent()?;
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    #[inline(never)]
+    fn fraction_and_exponent(&mut self) -> Result<(), Fault> {
+        if self.eat(b".") {
+            self.digits()?;
+        }
+        if self.eat(b"eE") {
+            self.eat(b"+-");
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Result<(), Fault> {
+        let count = runs::digits(&self.text.as_bytes()[self.at..]);
+        self.at += count;
+        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Result<Quoted<'a>, Fault> {
+        self.at += 1;
+        let (start, mut escaped) = (self.at, false);
+        loop {
+            self.at += runs::plain_text(&self.text.as_bytes()[self.at..]);
+            if self.eat(b"\"") {
+                return Ok(Quoted { raw: &self.text[start..self.at - 1], escaped });
+            }
+            self.escape()?;
+            escaped = true;
+        }
+    }
+
+    #[inline(never)]
+    fn escape(&mut self) -> Result<(), Fault> {
+        if !self.eat(b"\\") {
+            return Err(self.expected("a closing quote"));
+        }
+        let valid = self.eat(b"\"\\/bfnrt") || (self.eat(b"u") && (0..4).all(|_| self.eat(b"0123456789abcdefABCDEF")));
+        if valid { Ok(()) } else { Err(self.expected("an escape such as `\\\\` or `\\u00e9`")) }
+    }
+
+    #[cold]
+    fn expected(&self, what: &str) -> Fault {
+        let rest = &self.text[self.at..];
+        let found = if rest.is_empty() { "the end".to_owned() } else { format!("`{}`", excerpt(rest)) };
+        Fault::new(format_args!("invalid JSON at byte {}: expected {what}, found {found}", self.at))
+    }
+}
+
+impl<'a> Quoted<'a> {
+    #[inline(always)]
+    pub fn text<'s>(self, scratch: &'s mut String) -> Result<&'s str, Fault>
+    where
+        'a: 's,
+    {
+        if self.escaped { self.unescaped(scratch) } else { Ok(self.raw) }
+    }
+
+    #[inline(never)]
+    fn unescaped(self, scratch: &mut String) -> Result<&str, Fault> {
+        scratch.clear();
+        unescape(self.raw, scratch)
+            .ok_or_else(|| Fault::new(format_args!("`{}` holds half of a surrogate pair", excerpt(self.raw))))?;
+        Ok(scratch)
+    }
+}
+
+/// The scanner has checked the form of each escape, so only surrogates can fail.
+fn unescape(mut rest: &str, text: &mut String) -> Option<()> {
+    let unit = |rest: &mut &str| {
+        let (hex, after) = rest.strip_prefix("\\u")?.split_at_checked(4)?;
+        *rest = after;
+        u16::from_str_radix(hex, 16).ok()
+    };
+    while let Some(backslash) = rest.find('\\') {
+        text.push_str(&rest[..backslash]);
+        rest = &rest[backslash..];
+        if rest.starts_with("\\u") {
+            for c in char::decode_utf16(std::iter::from_fn(|| unit(&mut rest))) {
+                text.push(c.ok()?);
+            }
+            continue;
+        }
+        text.push(match rest.as_bytes()[1] {
+            b'b' => '\u{8}',
+            b'f' => '\u{c}',
+            b'n' => '\n',
+            b'r' => '\r',
+            b't' => '\t',
+            itself => itself.into(),
+        });
+        rest = &rest[2..];
+    }
+    text.push_str(rest);
+    Some(())
+}

@@ -1,0 +1,121 @@
+//! Raw batches to rows, in the format that `[spout]` names.
+//!
+//! A typed format only finds the values in a record. [`table`] runs it over a batch, [`column`]
+//! holds what it finds, and [`scalar`] decides what fits, so the rules are the same for all.
+
+mod avro;
+mod charset;
+mod column;
+pub(super) mod csv;
+mod fault;
+pub(super) mod json;
+pub mod letter;
+mod names;
+mod objects;
+mod protobuf;
+pub(super) mod scalar;
+mod table;
+#[cfg(test)]
+pub(super) mod testing;
+mod text;
+pub(super) mod time;
+
+use std::sync::Arc;
+
+use arrow::array::UInt32Array;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::schema::parse_columns;
+use landfall_core::record::{Account, RawBatch, Rows};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub(super) use self::fault::Fault;
+pub use self::objects::Objects;
+use self::time::TimeFormats;
+use crate::registry::RegistryConfig;
+
+/// The largest value that a typed format reads.
+const MAX_RECORD_BYTES: usize = 64 << 20;
+
+#[async_trait(?Send)]
+pub trait Decoder: Send + Sync {
+    fn schema(&self) -> &SchemaRef;
+
+    /// What it took from a file or a registry, and judges records by.
+    fn outside_rules(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Decodes the listed records of `source`, which ascend. Each becomes a row or is entered in
+    /// `account`, whatever its neighbours hold, and alike on every replay. An error is never about
+    /// a record: it is an outage, after which the batch is offered again.
+    async fn decode(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Rows>;
+}
+
+/// What a record's value holds.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum InputFormat {
+    /// Any text, unchanged, as the fields `key` and `value`.
+    Text(text::TextFormat),
+    /// The same, as BINARY.
+    Bytes,
+    /// One object, with the fields of `schema`.
+    Json(TimeFormats, json::JsonFormat),
+    /// One row, with the fields of `schema`.
+    Csv(TimeFormats, csv::CsvFormat),
+    /// One record, with all its fields or those of `schema`.
+    Avro(TimeFormats, avro::AvroFormat),
+    /// One message, with all its fields or those of `schema`.
+    Protobuf(TimeFormats, protobuf::ProtobufFormat),
+}
+
+impl Default for InputFormat {
+    fn default() -> Self {
+        Self::Text(text::TextFormat::default())
+    }
+}
+
+/// The settings outside `spout.format` that bear on decoding.
+#[derive(Clone, Copy, Default)]
+pub struct Shape<'a> {
+    pub schema: Option<&'a str>,
+    pub key_field: Option<&'a str>,
+    pub value_field: Option<&'a str>,
+    pub registry: Option<&'a RegistryConfig>,
+}
+
+impl InputFormat {
+    /// Errors start with the key under `[spout]`. This connects only for a registry's newest
+    /// schema, and only when `schema` is not given.
+    pub async fn plan(&self, shape: &Shape<'_>) -> Result<Box<dyn Decoder>> {
+        Ok(match self {
+            Self::Text(format) => Box::new(format.plan(shape)?),
+            Self::Bytes => Box::new(text::BytesDecoder::new(shape)?),
+            Self::Json(times, format) => Box::new(format.plan(times, shape)?),
+            Self::Csv(times, format) => Box::new(format.plan(times, shape)?),
+            Self::Avro(times, format) => Box::new(format.plan(times, shape).await?),
+            Self::Protobuf(times, format) => Box::new(format.plan(times, shape)?),
+        })
+    }
+}
+
+/// Reads JSON objects into the columns of a Hive column list. An error starts with the key `schema`.
+pub fn json_objects(schema: &str) -> Result<Box<dyn Decoder>> {
+    let shape = Shape { schema: Some(schema), ..Shape::default() };
+    Ok(Box::new(json::JsonFormat::default().plan(&TimeFormats::default(), &shape)?))
+}
+
+impl Shape<'_> {
+    fn columns(&self) -> Result<Option<SchemaRef>> {
+        self.schema.map(parse_columns).transpose().at("schema")
+    }
+
+    fn required_columns(&self) -> Result<SchemaRef> {
+        self.columns()?.ok_or_else(|| {
+            Error::setup("schema: JSON and CSV need a column list; `landfall infer` prints one for a sample")
+        })
+    }
+}

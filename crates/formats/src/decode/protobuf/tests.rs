@@ -1,0 +1,160 @@
+use std::collections::BTreeMap;
+
+use landfall_core::error::Result;
+use proptest::prelude::*;
+use prost_reflect::DescriptorPool;
+use prost_reflect::prost::{self, Message};
+use prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
+use prost_reflect::prost_types::{
+    DescriptorProto, EnumDescriptorProto, EnumValueDescriptorProto, FieldDescriptorProto, FileDescriptorProto,
+    MessageOptions, Timestamp,
+};
+
+use crate::decode::testing::{Spout, damaged, seeded};
+
+#[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "prost")]
+struct Event {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(string, repeated, tag = "2")]
+    tags: Vec<String>,
+    #[prost(btree_map = "sint32, bool", tag = "3")]
+    flags: BTreeMap<i32, bool>,
+    #[prost(int32, tag = "4")]
+    level: i32,
+    #[prost(message, optional, tag = "5")]
+    at: Option<Timestamp>,
+    #[prost(message, optional, tag = "6")]
+    count: Option<i32>,
+}
+
+/// `test.Event`, and a `test.Node` that holds itself.
+fn descriptor_set() -> Vec<u8> {
+    let field = |name: &str, number, kind: Type| FieldDescriptorProto {
+        name: Some(name.into()),
+        number: Some(number),
+        label: Some(Label::Optional.into()),
+        r#type: Some(kind.into()),
+        ..Default::default()
+    };
+    let named = |field, type_name: &str| FieldDescriptorProto { type_name: Some(type_name.into()), ..field };
+    let repeated = |field| FieldDescriptorProto { label: Some(Label::Repeated.into()), ..field };
+    let message = |name: &str, field| DescriptorProto { name: Some(name.into()), field, ..Default::default() };
+
+    let mut entry = message("FlagsEntry", vec![field("key", 1, Type::Sint32), field("value", 2, Type::Bool)]);
+    entry.options = Some(MessageOptions { map_entry: Some(true), ..Default::default() });
+    let mut event = message(
+        "Event",
+        vec![
+            field("id", 1, Type::Uint64),
+            repeated(field("tags", 2, Type::String)),
+            repeated(named(field("flags", 3, Type::Message), "FlagsEntry")),
+            named(field("level", 4, Type::Enum), "Level"),
+            named(field("at", 5, Type::Message), ".google.protobuf.Timestamp"),
+            named(field("count", 6, Type::Message), ".google.protobuf.Int32Value"),
+        ],
+    );
+    event.nested_type.push(entry);
+    let low = EnumValueDescriptorProto { name: Some("LOW".into()), number: Some(0), options: None };
+    let node = message("Node", vec![named(field("next", 1, Type::Message), "Node"), field("n", 2, Type::Int32)]);
+    let mut pool = DescriptorPool::global();
+    let file = FileDescriptorProto {
+        name: Some("test.proto".into()),
+        package: Some("test".into()),
+        syntax: Some("proto3".into()),
+        dependency: vec!["google/protobuf/timestamp.proto".into(), "google/protobuf/wrappers.proto".into()],
+        message_type: vec![event, node],
+        enum_type: vec![EnumDescriptorProto { name: Some("Level".into()), value: vec![low], ..Default::default() }],
+        ..Default::default()
+    };
+    pool.add_file_descriptor_proto(file).unwrap();
+    pool.encode_to_vec()
+}
+
+fn plan(message: &str, settings: &str) -> Result<Spout> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, descriptor_set()).unwrap();
+    let path = file.path().display();
+    Spout::plan(&format!(
+        "format = {{ type = 'protobuf', descriptor_set = '{path}', message = '{message}' }}\n{settings}"
+    ))
+}
+
+#[test]
+fn only_a_field_with_presence_can_be_null() {
+    let spout = plan("test.Event", "").unwrap();
+    assert_eq!(
+        spout.columns(),
+        "id decimal(20,0), tags array<string>, flags map<int,boolean>, level string, at timestamp, count int"
+    );
+    let event = Event { level: 9, at: Some(Timestamp { seconds: -1, nanos: 5 }), count: Some(0), ..Event::default() };
+    assert_eq!(
+        spout.outcomes([vec![], event.encode_to_vec()]),
+        ["0|[]|{}|LOW|∅|∅", "0|[]|{}|9|1969-12-31T23:59:59.000000005|0"]
+    );
+}
+
+#[test]
+fn a_schema_picks_and_types_fields() {
+    let spout = plan("test.Event", "schema = 'LEVEL INT, tags ARRAY<INT>'").unwrap();
+    let tagged = |tag: &str| Event { tags: vec!["1".into(), tag.into()], ..Event::default() }.encode_to_vec();
+    assert_eq!(spout.outcome(tagged("2")), "0|[1, 2]");
+    spout.assert_rejects(tagged("x"), "field `tags[1]`: `x` does not fit int");
+    spout.assert_rejects([0x12, 0xff, 0xff, 0xff, 0xff, 0x07], "the value is not a `test.Event`");
+    spout.assert_rejects([0, 0, 0, 0, 1, 0], "the value starts with a zero");
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    let wrap = |inner: Vec<u8>, _| {
+        let mut outer = vec![0x0a];
+        prost::encode_length_delimiter(inner.len(), &mut outer).unwrap();
+        [outer, inner].concat()
+    };
+    let spout = plan("test.Node", "schema = 'next STRUCT<n: INT>'").unwrap();
+    assert_eq!(spout.outcome((0..100).fold(Vec::new(), wrap)), "{n: 0}");
+    assert!(spout.outcome((0..101).fold(Vec::new(), wrap)).contains("recursion limit"));
+    // Groups of an unknown field, each opened inside the last.
+    assert!(spout.outcome([0x7b; 100_000]).contains("recursion limit"));
+}
+
+#[test]
+fn mistakes_name_their_key() {
+    for (message, settings, part) in [
+        ("test.Evnt", "", "format.message: the descriptor set has no `test.Evnt`; did you mean `test.Event`?"),
+        ("test.Node", "", "it holds itself, or nests more than 32 deep; give a `schema`"),
+        ("test.Event", "schema = 'tag STRING'", "schema: `test.Event` has no field `tag`; did you mean `tags`?"),
+        ("test.Event", "schema = 'tags STRING'", "schema: `test.Event.tags` is repeated, which does not fit string"),
+    ] {
+        let error = plan(message, settings).err().unwrap().to_string();
+        assert!(error.contains(part), "{error}");
+    }
+}
+
+/// An encoded event, and its row.
+fn record() -> impl Strategy<Value = (Vec<u8>, String)> {
+    let flags = prop::collection::btree_map(any::<i32>(), any::<bool>(), 0..4);
+    (any::<u64>(), prop::collection::vec(".*", 0..3), flags, any::<i32>()).prop_map(|(id, tags, flags, count)| {
+        let row = format!("{id}|[{}]|{flags:?}|LOW|1970-01-01T00:00:01|{count}", tags.join(", "));
+        let at = Some(Timestamp { seconds: 1, nanos: 0 });
+        (Event { id, tags, flags, level: 0, at, count: Some(count) }.encode_to_vec(), row)
+    })
+}
+
+#[test]
+fn what_prost_writes_is_read() {
+    let spout = plan("test.Event", "").unwrap();
+    proptest!(seeded(), |(records in prop::collection::vec(record(), 0..5))| {
+        let (messages, rows): (Vec<Vec<u8>>, Vec<String>) = records.into_iter().unzip();
+        prop_assert_eq!(spout.outcomes(messages), rows);
+    });
+}
+
+#[test]
+fn records_stand_alone() {
+    let spout = plan("test.Event", "").unwrap();
+    proptest!(seeded(), |(messages in damaged(record().prop_map(|(message, _)| message)))| {
+        spout.assert_independent(&messages);
+    });
+}

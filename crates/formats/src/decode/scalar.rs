@@ -1,0 +1,172 @@
+//! Which values fit which types. A value is taken exactly or refused: nothing is cut or wrapped,
+//! and only FLOAT and DOUBLE round.
+
+use std::str::FromStr;
+
+use arrow::datatypes::{ArrowNativeType, DataType};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use landfall_core::record::text::{NOT_A_NUMBER, Number, OUT_OF_RANGE, Why, boolean, float};
+
+use super::column::Column;
+use super::fault::Fault;
+use super::time::{self, Epoch};
+
+impl Column {
+    /// Reads text as the column's type. Spaces around it count only in a STRING.
+    #[inline(always)]
+    pub fn push_text(&mut self, text: &str) -> Result<(), Fault> {
+        let pushed = match (self.data_type(), self.max_chars) {
+            (DataType::Utf8, Some(most)) if text.len() > most && text.chars().nth(most).is_some() => {
+                Err("it is too long")
+            }
+            (DataType::Utf8, _) => {
+                self.push_variable(text.as_bytes());
+                Ok(())
+            }
+            _ => self.push_parsed(text.trim()),
+        };
+        pushed.map_err(|why| self.misfit(text, why))
+    }
+
+    fn push_parsed(&mut self, text: &str) -> Result<(), Why> {
+        match *self.data_type() {
+            DataType::Boolean => self.push_fixed(u8::from(boolean(text)?)),
+            DataType::Int8 => self.push_fixed(whole::<i8>(text)?),
+            DataType::Int16 => self.push_fixed(whole::<i16>(text)?),
+            DataType::Int32 => self.push_fixed(whole::<i32>(text)?),
+            DataType::Int64 => self.push_fixed(whole::<i64>(text)?),
+            DataType::Float32 => self.push_fixed(float::<f32>(text)?),
+            DataType::Float64 => self.push_fixed(float::<f64>(text)?),
+            DataType::Decimal128(precision, scale) => self.push_fixed(decimal(text, precision, scale)?),
+            DataType::Date32 => self.push_fixed(self.times.date(text)?),
+            DataType::Timestamp(..) => self.push_fixed(self.times.timestamp(text)?),
+            DataType::Binary => self.push_variable(&BASE64_STANDARD.decode(text).map_err(|_| "it is not Base64")?),
+            _ => return Err(""),
+        }
+        Ok(())
+    }
+
+    /// A number or a boolean, spelled out.
+    #[inline(always)]
+    pub fn push_literal(&mut self, text: &str) -> Result<(), Fault> {
+        match self.data_type() {
+            // `1234` and `true` happen to be Base64.
+            DataType::Binary => return Err(self.misfit(text, "")),
+            // The usual cases, for which nothing need be trimmed or tried in turn.
+            DataType::Int64 if let Ok(number) = text.parse::<i64>() => self.push_fixed(number),
+            DataType::Int32 if let Ok(number) = text.parse::<i32>() => self.push_fixed(number),
+            DataType::Boolean if matches!(text, "true" | "false") => self.push_fixed(u8::from(text == "true")),
+            _ => return self.push_text(text),
+        }
+        Ok(())
+    }
+
+    pub fn push_bool(&mut self, value: bool) -> Result<(), Fault> {
+        self.push_literal(if value { "true" } else { "false" })
+    }
+
+    pub fn push_integer(&mut self, value: impl itoa::Integer) -> Result<(), Fault> {
+        self.push_literal(itoa::Buffer::new().format(value))
+    }
+
+    /// Goes into another type than `own` by its shortest spelling, so that 0.1 fits a DECIMAL.
+    pub fn push_float(&mut self, value: impl ArrowNativeType, own: &DataType) -> Result<(), Fault> {
+        if self.data_type() != own {
+            return self.push_literal(&format!("{value:?}"));
+        }
+        self.push_fixed(value);
+        Ok(())
+    }
+
+    /// A string or bytes of a binary format, which needs no Base64.
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        if *self.data_type() == DataType::Binary {
+            self.push_variable(bytes);
+            return Ok(());
+        }
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => self.push_text(text),
+            Err(_) => Err(self.misfit(&String::from_utf8_lossy(bytes), "it is not valid UTF-8")),
+        }
+    }
+
+    /// A time whose unit the format states. A numeric column gets the bare count.
+    pub fn push_time(&mut self, count: i128, unit: Epoch) -> Result<(), Fault> {
+        let nanos = count * unit.nanos();
+        let spelled = || time::spell(nanos, unit);
+        let pushed = match self.data_type() {
+            DataType::Timestamp(..) => time::to_timestamp(nanos).map(|value| self.push_fixed(value)),
+            DataType::Date32 => time::to_date(nanos).map(|value| self.push_fixed(value)),
+            DataType::Utf8 if let Some(text) = spelled() => return self.push_text(&text),
+            _ => return self.push_integer(count),
+        };
+        pushed.map_err(|why| self.misfit(&spelled().unwrap_or_else(|| count.to_string()), why))
+    }
+}
+
+fn whole<T: FromStr + TryFrom<i128>>(text: &str) -> Result<T, Why> {
+    text.parse().or_else(|_| scaled(text, 0)?.try_into().map_err(|_| OUT_OF_RANGE))
+}
+
+pub fn decimal(text: &str, precision: u8, scale: i8) -> Result<i128, Why> {
+    let value = scaled(text, scale)?;
+    if value.unsigned_abs() < 10u128.pow(precision.into()) { Ok(value) } else { Err(OUT_OF_RANGE) }
+}
+
+fn scaled(text: &str, scale: i8) -> Result<i128, Why> {
+    Number::parse(text).ok_or(NOT_A_NUMBER)?.exact(scale)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::decode::testing::seeded;
+
+    #[test]
+    fn whole_numbers_are_exact() {
+        for text in ["120", "+120", "0120", "120.", "120.000", "1.2e2", "12E+1", "1200e-1"] {
+            assert_eq!(whole::<i8>(text), Ok(120), "{text}");
+        }
+        assert_eq!(whole::<i64>("9007199254740993.0"), Ok(9_007_199_254_740_993));
+        assert_eq!(whole::<i8>("0e999999999"), Ok(0));
+        for text in ["128", "-129", "1e999999999", &"9".repeat(100)] {
+            assert_eq!(whole::<i8>(text), Err(OUT_OF_RANGE), "{text}");
+        }
+        for text in ["1.5", "1e-999999999"] {
+            assert_eq!(whole::<i8>(text), Err("it has a fraction"), "{text}");
+        }
+        for text in ["", "-", ".", "1,000", "1 000", "0x10", "1e", "e1", "--1", "1.2.3", "NaN", "１"] {
+            assert_eq!(whole::<i8>(text), Err(NOT_A_NUMBER), "{text}");
+        }
+    }
+
+    #[test]
+    fn decimals_are_never_rounded() {
+        assert_eq!(decimal("-.5", 5, 2), Ok(-50));
+        assert_eq!(decimal("999.99000", 5, 2), Ok(99_999));
+        assert_eq!(decimal("1000", 5, 2), Err(OUT_OF_RANGE));
+        assert_eq!(decimal("1.005", 5, 2), Err("it has too many digits after the point"));
+    }
+
+    #[test]
+    fn floats_do_not_overflow_into_infinity() {
+        assert_eq!(float::<f32>("1e39"), Err(OUT_OF_RANGE));
+        assert_eq!(float::<f64>("1e39"), Ok(1e39));
+        assert_eq!(float::<f64>("-Infinity"), Ok(f64::NEG_INFINITY));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn all_38_digits_survive(value in 1 - 10i128.pow(38)..10i128.pow(38), scale in 0..=38i8) {
+            let digits = format!("{:039}", value.abs());
+            let (whole, fraction) = digits.split_at(39 - scale as usize);
+            let sign = if value < 0 { "-" } else { "" };
+            prop_assert_eq!(decimal(&format!("{sign}{whole}.{fraction}"), 38, scale), Ok(value));
+            prop_assert_eq!(decimal(&format!("{value}e-{scale}"), 38, scale), Ok(value));
+        }
+    }
+}

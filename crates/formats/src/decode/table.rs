@@ -1,0 +1,157 @@
+//! What every typed format does with a batch: a row for each record, and no trace of a bad one.
+
+use std::sync::Arc;
+
+use arrow::array::UInt32Array;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use landfall_core::error::{Error, Result, suggest};
+use landfall_core::record::{Account, RawBatch, Rows, as_utf8};
+
+use super::charset::Charset;
+use super::column::Column;
+use super::fault::Fault;
+use super::names::Names;
+use super::time::TimeFormats;
+use super::{MAX_RECORD_BYTES, Shape};
+
+/// What a record that is not bad turns out to be.
+pub enum Content {
+    Row,
+    /// An empty line, or a header.
+    Nothing,
+}
+
+pub struct Table {
+    pub schema: SchemaRef,
+    /// A struct of the value's fields. It stays empty, and each batch fills a copy, as with `keys`.
+    pub values: Column,
+    keys: Option<Column>,
+    charset: Charset,
+}
+
+impl Table {
+    pub fn new(fields: &Fields, times: &TimeFormats, charset: Charset, shape: &Shape<'_>) -> Result<Self> {
+        if shape.value_field.is_some() {
+            return Err(Error::setup(
+                "value_field: only the text and bytes formats have one; remove it, and use `_value` for the raw value",
+            ));
+        }
+        let times = Arc::new(times.clone());
+        let values = Column::new(&Field::new_struct("", fields.clone(), true), &times);
+        if let Some(name) = shape.key_field.filter(|name| values.find(name).is_some()) {
+            return Err(Error::setup(format_args!(
+                "key_field: the value has a field `{name}` too; choose another name"
+            )));
+        }
+        let key = shape.key_field.map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
+        let schema = Arc::new(Schema::new(key.iter().chain(fields).cloned().collect::<Fields>()));
+        Ok(Self { schema, values, keys: key.map(|key| Column::new(&key, &times)), charset })
+    }
+
+    /// `read` adds one struct to the column if it finds a row. If it fails, it may leave anything.
+    pub fn rows(
+        &self,
+        source: &Arc<RawBatch>,
+        records: &UInt32Array,
+        account: &mut Account,
+        mut read: impl FnMut(&[u8], &mut Column) -> Result<Content, Fault>,
+    ) -> Result<Rows> {
+        self.numbered_rows(source, records, account, |_, value, row| read(value, row))
+    }
+
+    /// As [`Self::rows`], but `read` is also told the record's index.
+    fn numbered_rows(
+        &self,
+        source: &Arc<RawBatch>,
+        records: &UInt32Array,
+        account: &mut Account,
+        mut read: impl FnMut(u32, &[u8], &mut Column) -> Result<Content, Fault>,
+    ) -> Result<Rows> {
+        let (mut keys, mut values) = (self.keys.clone(), self.values.clone());
+        values.reserve(records.len());
+        let mut origins = Vec::with_capacity(records.len());
+        let mut scratch = String::new();
+        for &record in records.values() {
+            let mut decode = || {
+                let content = match source.value(record) {
+                    Some(value) if value.len() > MAX_RECORD_BYTES => return Err(too_large(value.len())),
+                    Some(value) => read(record, value, &mut values)?,
+                    None => {
+                        values.push_null();
+                        Content::Row
+                    }
+                };
+                match (&content, &mut keys, source.key(record)) {
+                    (Content::Row, Some(keys), Some(key)) => {
+                        keys.push_text(self.charset.decode("key", key, &mut scratch)?)?;
+                    }
+                    (Content::Row, Some(keys), None) => keys.push_null(),
+                    _ => {}
+                }
+                Ok(content)
+            };
+            match decode() {
+                Ok(Content::Row) => origins.push(record),
+                Ok(Content::Nothing) => account.filter([record], "it is blank or a header"),
+                Err(fault) => {
+                    values.truncate(origins.len());
+                    account.reject(record, fault.to_string());
+                }
+            }
+        }
+        let mut columns = Vec::from_iter(keys.map(Column::finish).transpose()?);
+        columns.extend(values.finish_members()?);
+        Rows::new(source.clone(), origins.into(), self.schema.clone(), columns)
+    }
+
+    /// [`Self::rows`] for a format that is text, without its byte order mark and its blank records.
+    pub fn rows_of_text(
+        &self,
+        source: &Arc<RawBatch>,
+        records: &UInt32Array,
+        account: &mut Account,
+        mut read: impl FnMut(&str, &mut Column) -> Result<Content, Fault>,
+    ) -> Result<Rows> {
+        let mut scratch = String::new();
+        // If the batch as a whole is not sound, each record is judged alone.
+        let texts = (self.charset == Charset::UTF_8).then(|| as_utf8(source.values.clone())).flatten();
+        self.numbered_rows(source, records, account, |record, value, row| {
+            let text = match &texts {
+                Some(texts) => texts.value(record as usize),
+                None => self.charset.decode("value", value, &mut scratch)?,
+            };
+            let text = text.trim_start_matches('\u{feff}');
+            if text.trim_start().is_empty() { Ok(Content::Nothing) } else { read(text, row) }
+        })
+    }
+}
+
+fn too_large(bytes: usize) -> Fault {
+    Fault::new(format_args!("the value has {bytes} bytes, and the limit is {} MiB", MAX_RECORD_BYTES >> 20))
+}
+
+/// For each wanted column, its index among the fields that `owner` offers.
+pub fn pick(wanted: &[Column], offered: &[&str], owner: &str) -> Result<Vec<usize>> {
+    let names = Names::new(offered.iter().copied());
+    let find = |name: &str| {
+        names.find(name).ok_or_else(|| {
+            let advice = suggest(name, offered.iter().copied());
+            Error::setup(format_args!("{owner} has no field `{name}`; {advice}"))
+        })
+    };
+    wanted.iter().map(|column| find(column.name())).collect()
+}
+
+/// The fields of a record or message, which Hive must be able to tell apart.
+pub fn distinct(fields: Vec<Field>) -> Result<Fields, Fault> {
+    let names = Names::new(fields.iter().map(|field| field.name().as_str()));
+    match fields.iter().enumerate().find(|(index, field)| names.find(field.name()) != Some(*index)) {
+        Some((_, field)) => Err(Fault::new("another field differs from it only in case").under(field.name())),
+        None => Ok(fields.into()),
+    }
+}
+
+/// The error for a format's own schema that no Hive types match.
+pub fn needs_schema(fault: Fault) -> Error {
+    Error::setup(format_args!("schema: {fault}; give a `schema` that lists the fields you need"))
+}

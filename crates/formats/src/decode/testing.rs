@@ -1,0 +1,143 @@
+//! Runs a decoder from its TOML, and spells out what became of each record.
+
+use std::sync::Arc;
+
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use landfall_core::config::parse;
+use landfall_core::error::Result;
+use landfall_core::record::schema::column_type;
+use landfall_core::record::{Account, RawBatch, Rows};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+
+use super::{Decoder, InputFormat, Shape};
+use crate::registry::RegistryConfig;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    #[serde(default)]
+    format: InputFormat,
+    schema: Option<String>,
+    key_field: Option<String>,
+    value_field: Option<String>,
+    registry: Option<RegistryConfig>,
+}
+
+pub struct Spout {
+    pub decoder: Box<dyn Decoder>,
+    runtime: Runtime,
+}
+
+impl Spout {
+    pub fn plan(toml: &str) -> Result<Self> {
+        let settings: Settings = parse(toml)?;
+        let shape = Shape {
+            schema: settings.schema.as_deref(),
+            key_field: settings.key_field.as_deref(),
+            value_field: settings.value_field.as_deref(),
+            registry: settings.registry.as_ref(),
+        };
+        let runtime = Builder::new_current_thread().build().unwrap();
+        Ok(Self { decoder: runtime.block_on(settings.format.plan(&shape))?, runtime })
+    }
+
+    pub fn new(toml: &str) -> Self {
+        Self::plan(toml).unwrap()
+    }
+
+    #[track_caller]
+    pub fn refuses(toml: &str, start: &str) {
+        let error = Self::plan(toml).err().expect(toml).to_string();
+        assert!(error.starts_with(start), "{error}");
+    }
+
+    pub fn columns(&self) -> String {
+        let fields = self.decoder.schema().fields().iter();
+        Vec::from_iter(fields.map(|field| format!("{} {}", field.name(), column_type(field)))).join(", ")
+    }
+
+    pub fn decode(&self, source: &Arc<RawBatch>) -> Result<(Rows, Account)> {
+        let mut account = Account::default();
+        let rows = self.decoder.decode(source, (0..source.len() as u32).collect(), &mut account);
+        Ok((self.runtime.block_on(rows)?, account))
+    }
+
+    /// For each record: its cells between `|`, or `filtered`, or `rejected: ` and the reason.
+    pub fn outcomes_of(&self, source: &Arc<RawBatch>) -> Vec<String> {
+        let (rows, account) = self.decode(source).unwrap();
+        let options = FormatOptions::new().with_null("∅");
+        let columns = rows.columns.columns().iter();
+        let columns = Vec::from_iter(columns.map(|column| ArrayFormatter::try_new(column, &options).unwrap()));
+        let cells = |row| Vec::from_iter(columns.iter().map(|column| column.value(row).to_string())).join("|");
+        let mut outcomes = Vec::from_iter((0..rows.len()).map(|row| (rows.origin(row), cells(row))));
+        outcomes.extend(account.filtered.iter().map(|&record| (record, "filtered".to_owned())));
+        outcomes.extend(account.rejected.iter().map(|reject| (reject.record, format!("rejected: {}", reject.reason))));
+        outcomes.sort();
+        let (records, outcomes): (Vec<u32>, Vec<String>) = outcomes.into_iter().unzip();
+        assert_eq!(records, Vec::from_iter(0..source.len() as u32), "each record has one outcome");
+        outcomes
+    }
+
+    pub fn outcomes(&self, values: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<String> {
+        let values = Vec::from_iter(values);
+        self.outcomes_of(&RawBatch::of(&Vec::from_iter(values.iter().map(|value| (None, Some(value.as_ref()))))))
+    }
+
+    pub fn outcome(&self, value: impl AsRef<[u8]>) -> String {
+        self.outcomes([value]).remove(0)
+    }
+
+    #[track_caller]
+    pub fn assert_rejects(&self, value: impl AsRef<[u8]>, start: &str) {
+        let outcome = self.outcome(value);
+        assert!(outcome.starts_with(&format!("rejected: {start}")), "{outcome}");
+    }
+
+    /// Each record fares in the batch as it does alone.
+    pub fn assert_independent(&self, values: &[Vec<u8>]) {
+        assert_eq!(self.outcomes(values), Vec::from_iter(values.iter().map(|value| self.outcome(value))));
+    }
+}
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Batches of such records, in which some have had bytes changed, removed or cut off.
+pub fn damaged(records: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<Vec<u8>>> {
+    let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"\"\\,:[]{}-.0eu \n"[..])];
+    let edits = prop::collection::vec((0..4, any::<Index>(), byte), 0..3);
+    let record = (records, edits).prop_map(|(mut record, edits)| {
+        for (edit, place, byte) in edits {
+            match (edit, place.index(record.len() + 1)) {
+                (0, at) if at < record.len() => record[at] = byte,
+                (1, at) if at < record.len() => drop(record.remove(at)),
+                (2, at) => record.truncate(at),
+                (_, at) => record.insert(at, byte),
+            }
+        }
+        record
+    });
+    prop::collection::vec(record, 0..8)
+}
+
+pub fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map_into(),
+        any::<i64>().prop_map_into(),
+        any::<f64>().prop_map_into(),
+        "(?s).{0,20}".prop_map_into(),
+    ];
+    leaf.prop_recursive(4, 16, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map_into(),
+            prop::collection::vec(("[a-c\"é]{0,2}", inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}

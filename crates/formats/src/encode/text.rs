@@ -1,0 +1,38 @@
+//! A column of any type as text, for delimited lines and wherever else a value is shown.
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::DataType;
+use arrow::util::display::FormatOptions;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use landfall_core::error::Result;
+
+use super::json;
+
+/// Bytes as they are, and all else as text.
+pub fn as_bytes(values: &ArrayRef) -> Result<BinaryArray> {
+    values.as_binary_opt().cloned().map_or_else(|| Ok(as_text(values)?.into()), Ok)
+}
+
+/// Values as Hive spells them in text files, except that nested ones are JSON.
+pub fn as_text(values: &ArrayRef) -> Result<StringArray> {
+    let format_options = FormatOptions::new().with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"));
+    Ok(match values.data_type() {
+        DataType::Binary => {
+            values.as_binary::<i32>().iter().map(|bytes| Some(BASE64_STANDARD.encode(bytes?))).collect()
+        }
+        DataType::Float32 | DataType::Float64 => {
+            let texts = cast(values, &DataType::Utf8)?;
+            let spelled = texts.as_string::<i32>().iter().map(|text| match text? {
+                "inf" => Some("Infinity"),
+                "-inf" => Some("-Infinity"),
+                text => Some(text),
+            });
+            spelled.collect()
+        }
+        nested if nested.is_nested() => json::texts(values)?,
+        _ => cast_with_options(values, &DataType::Utf8, &CastOptions { safe: false, format_options })?
+            .as_string()
+            .clone(),
+    })
+}

@@ -1,0 +1,99 @@
+//! What a Hive table must say for Hive to read a format's files rightly.
+
+use arrow::datatypes::{DataType, Schema};
+use landfall_core::error::{Error, Result};
+use landfall_core::record::schema::TIMESTAMP;
+
+use super::FileFormat;
+use super::lines::Framing;
+use super::values::{Unit, holds};
+
+const DELIMITED: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
+/// A double keeps this many decimal digits.
+const DOUBLE_DIGITS: u8 = 15;
+
+pub struct HiveStorage {
+    pub input_format: &'static str,
+    pub output_format: &'static str,
+    pub serde: &'static str,
+    pub serde_parameters: Vec<(&'static str, String)>,
+}
+
+impl FileFormat {
+    /// How Hive reads files of `schema` whose names end in `extension`, or why it cannot.
+    pub fn hive_storage(&self, schema: &Schema, extension: &str) -> Result<HiveStorage> {
+        let codec = self.codec_extension();
+        if !extension.ends_with(codec) {
+            return Err(Error::setup(format_args!(
+                "Hive knows the codec by a file's name; end `extension` in {codec}"
+            )));
+        }
+        let refuse = |test: fn(&DataType) -> bool, reason: &str| {
+            let field = schema.fields().iter().find(|field| holds(field.data_type(), &test));
+            field.map_or(Ok(()), |field| {
+                Err(Error::setup(format_args!("Hive would misread `{}`: {reason}", field.name())))
+            })
+        };
+        match self {
+            Self::Text((_, text)) => {
+                refuse(DataType::is_nested, "text holds an array, map or struct as JSON; choose another format")?;
+                Ok(text_file(DELIMITED, text.hive_parameters()?))
+            }
+            Self::Json(json) => {
+                if !json.quote_decimals {
+                    refuse(
+                        |data_type| matches!(data_type, DataType::Decimal128(digits, _) if *digits > DOUBLE_DIGITS),
+                        "it takes JSON's numbers for doubles; set format.quote_decimals = true",
+                    )?;
+                }
+                Ok(text_file("org.apache.hadoop.hive.serde2.JsonSerDe", Vec::new()))
+            }
+            Self::Bytes(raw) if raw.framing == Framing::Lines => {
+                refuse(
+                    |data_type| *data_type == DataType::Binary,
+                    "it decodes a BINARY line that looks like Base64; CAST the field to STRING, or write ORC, Parquet or Avro",
+                )?;
+                let parameters = [("serialization.last.column.takes.rest", "true"), ("serialization.null.format", "")];
+                Ok(text_file(DELIMITED, parameters.map(|(key, value)| (key, value.to_owned())).into()))
+            }
+            Self::Bytes(_) | Self::DeadLetter => {
+                Err(Error::setup("Hive reads bytes only as lines; for other values, write ORC, Parquet or Avro"))
+            }
+            Self::Orc(_) => Ok(HiveStorage {
+                input_format: "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat",
+                output_format: "org.apache.hadoop.hive.ql.io.orc.OrcOutputFormat",
+                serde: "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
+                serde_parameters: Vec::new(),
+            }),
+            Self::Parquet(_) => Ok(HiveStorage {
+                input_format: "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat",
+                output_format: "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
+                serde: "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe",
+                serde_parameters: Vec::new(),
+            }),
+            Self::Avro(avro) => {
+                if avro.unit() != Unit::Millis {
+                    refuse(
+                        |data_type| *data_type == TIMESTAMP,
+                        "it takes Avro's timestamps for milliseconds; set format.timestamps = \"millis\"",
+                    )?;
+                }
+                Ok(HiveStorage {
+                    input_format: "org.apache.hadoop.hive.ql.io.avro.AvroContainerInputFormat",
+                    output_format: "org.apache.hadoop.hive.ql.io.avro.AvroContainerOutputFormat",
+                    serde: "org.apache.hadoop.hive.serde2.avro.AvroSerDe",
+                    serde_parameters: Vec::new(),
+                })
+            }
+        }
+    }
+}
+
+fn text_file(serde: &'static str, serde_parameters: Vec<(&'static str, String)>) -> HiveStorage {
+    HiveStorage {
+        input_format: "org.apache.hadoop.mapred.TextInputFormat",
+        output_format: "org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat",
+        serde,
+        serde_parameters,
+    }
+}

@@ -1,0 +1,68 @@
+//! ORC files, through our own writer.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use bytes::Bytes;
+use landfall_core::error::Result;
+use orc_rust::proto::PostScript;
+use orc_rust::reader::metadata::read_metadata;
+use prost::Message;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::columnar::Stripes;
+use crate::orc::{Compression, Writer};
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Orc {
+    /// The codec of the file's streams.
+    compression: Compression,
+}
+
+impl From<Compression> for Orc {
+    fn from(compression: Compression) -> Self {
+        Self { compression }
+    }
+}
+
+impl Orc {
+    pub fn writer(&self, schema: &Schema) -> Result<Writer> {
+        Writer::new(schema, self.compression, usize::MAX)
+    }
+}
+
+impl Stripes for Writer {
+    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.write(rows)
+    }
+
+    fn held(&self) -> usize {
+        self.held()
+    }
+
+    fn estimate(&self) -> usize {
+        self.estimate()
+    }
+
+    fn end_stripe(&mut self) -> Result<Vec<u8>> {
+        self.end_stripe();
+        Ok(self.take_bytes())
+    }
+
+    fn finish(self) -> Result<Vec<u8>> {
+        Ok(self.finish(&[]))
+    }
+}
+
+/// How many bytes at the end of a file describe it, given its last 256.
+pub fn tail_length(end: &[u8]) -> Option<u64> {
+    let (&length, before) = end.split_last()?;
+    let postscript = PostScript::decode(before.get(before.len().checked_sub(length.into())?..)?).ok()?;
+    let described = postscript.footer_length?.checked_add(postscript.metadata_length?)?;
+    described.checked_add(u64::from(length) + 1).filter(|_| postscript.magic() == "ORC")
+}
+
+pub fn rows(mut tail: Bytes) -> Option<u64> {
+    Some(read_metadata(&mut tail).ok()?.number_of_rows())
+}

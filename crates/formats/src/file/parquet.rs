@@ -1,0 +1,131 @@
+//! Parquet files, through the `parquet` crate, marked so that Hive reads dates and times as they are.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use landfall_core::error::{Error, Result};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{FooterTail, KeyValue, ParquetMetaDataReader};
+use parquet::file::properties::WriterProperties;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::columnar::Stripes;
+use super::internal;
+use super::values::Unit;
+
+/// A row group that has begun takes some 100 KiB for each column. With many files open, fewer rows are cheaper as
+/// they are.
+const WAITING_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Parquet {
+    /// The codec of the file's pages.
+    compression: Codec,
+    /// The unit of timestamps; what is finer is cut off. Spark needs `micros`.
+    timestamps: Unit,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Codec {
+    None,
+    Snappy,
+    Gzip,
+    Zstd,
+}
+
+impl Default for Parquet {
+    fn default() -> Self {
+        Self { compression: Codec::Snappy, timestamps: Unit::Nanos }
+    }
+}
+
+impl Parquet {
+    pub fn writer(&self, schema: &SchemaRef) -> Result<Writer> {
+        let compression = match self.compression {
+            Codec::None => Compression::UNCOMPRESSED,
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+        };
+        // Without these, Hive takes dates before 1582 for Julian ones.
+        let marks = [("writer.date.proleptic", "true"), ("writer.time.zone", "UTC")];
+        let properties = WriterProperties::builder()
+            .set_compression(compression)
+            .set_key_value_metadata(Some(marks.map(|(key, value)| KeyValue::new(key.into(), value.to_owned())).into()))
+            .set_max_row_group_row_count(None)
+            // The standard's names for the parts of lists and maps.
+            .set_coerce_types(true)
+            .build();
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let schema = self.timestamps.convert(&RecordBatch::new_empty(Arc::clone(schema)))?.schema();
+        let file = ArrowWriter::try_new_with_options(Vec::new(), schema, options).map_err(Error::setup)?;
+        Ok(Writer { file, timestamps: self.timestamps, waiting: Vec::new(), waiting_bytes: 0 })
+    }
+}
+
+pub struct Writer {
+    file: ArrowWriter<Vec<u8>>,
+    timestamps: Unit,
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
+}
+
+impl Writer {
+    fn write_waiting(&mut self) -> Result<()> {
+        self.waiting_bytes = 0;
+        std::mem::take(&mut self.waiting).iter().try_for_each(|rows| self.file.write(rows).map_err(internal))
+    }
+}
+
+impl Stripes for Writer {
+    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        let rows = self.timestamps.convert(rows)?;
+        if self.file.in_progress_rows() > 0 {
+            return self.file.write(&rows).map_err(internal);
+        }
+        // A copy, since a slice would keep its whole batch.
+        let rows = take_record_batch(&rows, &UInt32Array::from_iter_values(0..rows.num_rows() as u32))?;
+        self.waiting_bytes += rows.get_array_memory_size();
+        self.waiting.push(rows);
+        if self.waiting_bytes >= WAITING_BYTES { self.write_waiting() } else { Ok(()) }
+    }
+
+    fn held(&self) -> usize {
+        self.waiting_bytes + self.file.memory_size()
+    }
+
+    fn estimate(&self) -> usize {
+        self.waiting_bytes / 2 + self.file.in_progress_size()
+    }
+
+    fn end_stripe(&mut self) -> Result<Vec<u8>> {
+        self.write_waiting()?;
+        self.file.flush().map_err(internal)?;
+        self.file.sync().map_err(internal)?;
+        Ok(std::mem::take(self.file.inner_mut()))
+    }
+
+    fn finish(mut self) -> Result<Vec<u8>> {
+        self.write_waiting()?;
+        self.file.into_inner().map_err(internal)
+    }
+}
+
+/// How many bytes at the end of a file describe it, given its last few.
+pub fn tail_length(end: &[u8]) -> Option<u64> {
+    Some((FooterTail::try_new(end.last_chunk()?).ok()?.metadata_length() + FOOTER_SIZE) as u64)
+}
+
+pub fn rows(tail: Bytes) -> Option<u64> {
+    let metadata = ParquetMetaDataReader::decode_metadata(&tail[..tail.len() - FOOTER_SIZE]).ok()?;
+    metadata.file_metadata().num_rows().try_into().ok()
+}

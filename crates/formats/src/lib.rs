@@ -1,0 +1,10 @@
+//! Bytes to and from batches.
+
+pub mod decode;
+pub mod encode;
+pub mod file;
+pub mod infer;
+pub mod orc;
+pub mod registry;
+#[cfg(test)]
+mod testing;

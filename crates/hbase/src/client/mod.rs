@@ -1,0 +1,157 @@
+//! HBase, through its Thrift 1 gateways.
+
+mod config;
+mod puts;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hbase_thrift::hbase::{
+    AlreadyExists, ColumnDescriptor, HbaseSyncClient, IOError, IllegalArgument, THbaseSyncClient, TRowResult,
+};
+use landfall_api::{Client, missing_section};
+use landfall_core::error::{Error, Result};
+use landfall_net::site::Site;
+use landfall_net::thrift::{Input, Output, Pool, Resend, Service, value};
+
+pub use self::config::HBaseConfig;
+pub use self::puts::Puts;
+
+/// A row that has at least one of the columns asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub key: Vec<u8>,
+    /// The newest value of each of those columns, in their order.
+    pub values: Vec<Option<Vec<u8>>>,
+}
+
+/// A table is named `table` or `namespace:table`, and a column `family:qualifier`.
+#[async_trait(?Send)]
+pub trait HBase: Send + Sync {
+    /// The table's column families, or `None` if there is no such table.
+    async fn families(&self, table: &str) -> Result<Option<Vec<String>>>;
+
+    /// Creates the table as HBase's shell would, unless it exists.
+    async fn create_table(&self, table: &str, families: &[String]) -> Result<()>;
+
+    /// Writes through the WAL. It is not atomic: after an error, any of the rows may have been written.
+    async fn put(&self, table: &str, rows: Puts, timestamp: i64) -> Result<()>;
+
+    /// Those of the rows that exist.
+    async fn get(&self, table: &str, keys: Vec<Vec<u8>>, columns: &[String]) -> Result<Vec<Row>>;
+}
+
+/// An error starts with the key `table`.
+pub fn check_table_name(table: &str) -> Result<()> {
+    let legal = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let mistake = || Error::setup(format_args!("table: `{table}` is not an HBase table's name"));
+    table.splitn(2, ':').all(legal).then_some(()).ok_or_else(mistake)
+}
+
+/// Only checks the settings: connections are made on demand.
+pub fn connect(config: Option<&HBaseConfig>) -> Result<Client<dyn HBase>> {
+    let Some(config) = config else { return Ok(Err(missing_section("hbase.thrift"))) };
+    let config = config.clone().completed(&Site::load("HBASE_CONF_DIR", &["hbase-site.xml"])?)?;
+    let HBaseConfig { thrift, transport, server_principal: principal, qop, tls, timeout } = config;
+    let (name, section, key, transport) = ("HBase gateway", "hbase", "thrift", transport.unwrap_or_default());
+    let service = Service { name, section, key, transport, principal, qop, tls, timeout, greeting: None };
+    Ok(Ok(Arc::new(Gateways(Pool::new(service, &thrift)?))))
+}
+
+struct Gateways(Arc<Pool>);
+
+impl Gateways {
+    async fn call<T: Send + 'static>(
+        &self,
+        method: &'static str,
+        call: impl Fn(&mut dyn THbaseSyncClient) -> thrift::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let exchange = move |input: Input, output: Output| {
+            call(&mut HbaseSyncClient::new(input, output)).map_err(|error| reason(&error).map_or(error, Into::into))
+        };
+        self.0.call(method, Resend::IfStale, exchange).await
+    }
+}
+
+#[async_trait(?Send)]
+impl HBase for Gateways {
+    async fn families(&self, table: &str) -> Result<Option<Vec<String>>> {
+        let table = Vec::from(table);
+        let name = |family: &Vec<u8>| String::from_utf8_lossy(family).trim_end_matches(':').to_owned();
+        self.call("getColumnDescriptors", move |client| match client.get_column_descriptors(table.clone()) {
+            Err(error) if threw(&error, "TableNotFoundException") => Ok(None),
+            families => Ok(Some(families?.keys().map(name).collect())),
+        })
+        .await
+    }
+
+    async fn create_table(&self, table: &str, families: &[String]) -> Result<()> {
+        let table = Vec::from(table);
+        let families: Vec<_> = families.iter().map(|name| family(name)).collect();
+        self.call("createTable", move |client| match client.create_table(table.clone(), families.clone()) {
+            Err(thrift::Error::User(error)) if error.is::<AlreadyExists>() => Ok(()),
+            // The gateway looks before it creates, so the loser of a race hears it from the master.
+            Err(error) if threw(&error, "TableExistsException") => Ok(()),
+            outcome => outcome,
+        })
+        .await
+    }
+
+    async fn put(&self, table: &str, rows: Puts, timestamp: i64) -> Result<()> {
+        let (method, table) = ("mutateRowsTs", table.to_owned());
+        let exchange = move |input: Input, output: Output| {
+            value::call_writing(input, output, method, |output| rows.write(&table, timestamp, output))?.done()
+        };
+        self.0.call(method, Resend::IfStale, exchange).await
+    }
+
+    async fn get(&self, table: &str, keys: Vec<Vec<u8>>, columns: &[String]) -> Result<Vec<Row>> {
+        let (table, columns) = (Vec::from(table), as_bytes(columns));
+        self.call("getRowsWithColumns", move |client| {
+            let found = client.get_rows_with_columns(table.clone(), keys.clone(), columns.clone(), BTreeMap::new())?;
+            Ok(rows(found, &columns))
+        })
+        .await
+    }
+}
+
+fn as_bytes(columns: &[String]) -> Vec<Vec<u8>> {
+    columns.iter().map(|column| column.as_bytes().to_vec()).collect()
+}
+
+fn rows(found: Vec<TRowResult>, columns: &[Vec<u8>]) -> Vec<Row> {
+    let row = |TRowResult { row, columns: cells, .. }| {
+        let cells = cells.unwrap_or_default();
+        let values = columns.iter().map(|column| cells.get(column)?.value.clone()).collect();
+        Row { key: row.unwrap_or_default(), values }
+    };
+    found.into_iter().map(row).collect()
+}
+
+/// Left to itself, the gateway keeps three versions and has neither Bloom filter nor block cache.
+fn family(name: &str) -> ColumnDescriptor {
+    ColumnDescriptor {
+        name: Some(name.into()),
+        max_versions: Some(1),
+        bloom_filter_type: Some("ROW".to_owned()),
+        block_cache_enabled: Some(true),
+        compression: None,
+        in_memory: None,
+        bloom_filter_vector_size: None,
+        bloom_filter_nb_hashes: None,
+        time_to_live: None,
+    }
+}
+
+/// The message of an exception, which the generated `Display` leaves out.
+fn reason(error: &thrift::Error) -> Option<String> {
+    let thrift::Error::User(error) = error else { return None };
+    let io = error.downcast_ref::<IOError>().map(|error| &error.message);
+    io.or(error.downcast_ref::<IllegalArgument>().map(|error| &error.message))?.clone()
+}
+
+/// Most Java exceptions arrive as an `IOError` that holds their stack trace.
+fn threw(error: &thrift::Error, class: &str) -> bool {
+    reason(error).is_some_and(|trace| trace.split(':').next().is_some_and(|thrown| thrown.ends_with(class)))
+}

@@ -1,0 +1,36 @@
+//! The sink's keys.
+
+use indexmap::IndexMap;
+use landfall_core::config::{Interval, Size};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// `table` or `namespace:table`.
+    pub(super) table: String,
+    /// SQL for the row's key. One that is null, empty or over 32,767 bytes makes a dead letter.
+    pub(super) row_key: String,
+    /// The family of the sink's `fields`, whose names are the qualifiers.
+    pub(super) family: Option<String>,
+    /// Instead of `family` and `fields`: SQL for each exact column, as in `{ "c:driverId" = "driver_id" }`.
+    pub(super) columns: Option<IndexMap<String, String>>,
+    /// Makes the table, with one region, if it is missing.
+    #[serde(default)]
+    pub(super) create: bool,
+    /// A row with a larger cell is a dead letter. It must not exceed the cluster's `hbase.client.keyvalue.maxsize`.
+    #[serde(default = "default_max_cell_size")]
+    pub(super) max_cell_size: Size,
+    /// How often the position is recorded. Rows are put as soon as they arrive.
+    #[serde(default = "default_commit_interval")]
+    pub(super) commit_interval: Interval,
+}
+
+fn default_max_cell_size() -> Size {
+    Size::mib(10)
+}
+
+fn default_commit_interval() -> Interval {
+    Interval::secs(1)
+}

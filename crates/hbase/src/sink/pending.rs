@@ -1,0 +1,108 @@
+//! The rows that wait to be put. They will share a timestamp, so only a key's last row is kept.
+//! No key is then in two calls, and the calls can run side by side.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BinaryArray, RecordBatch};
+use arrow::compute::interleave;
+use landfall_core::error::Result;
+use landfall_core::record::{Headed, Interner};
+
+use crate::client::Puts;
+
+/// A call this large keeps the region server efficient, and stays far below the gateway's limits.
+const CALL_ROWS: usize = 5000;
+const CALL_BYTES: usize = 1 << 20;
+const CALLS_AT_ONCE: usize = 4;
+
+#[derive(Default)]
+pub struct Pending {
+    /// The row keys, then a column for each cell, all binary.
+    batches: Vec<RecordBatch>,
+    keys: Interner,
+    /// By the key's id.
+    latest: Vec<Pick>,
+    /// With the rows that have been replaced.
+    bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Pick {
+    batch: usize,
+    row: usize,
+    bytes: usize,
+}
+
+impl Pending {
+    /// Takes rows until it is full, and returns how many.
+    pub fn add(&mut self, rows: &RecordBatch) -> usize {
+        let columns = Vec::from_iter(rows.columns().iter().map(|column| column.as_binary::<i32>()));
+        let names: usize = rows.schema_ref().fields().iter().map(|field| field.name().len()).sum();
+        let mut row = 0;
+        while row < rows.num_rows() && !self.is_full() {
+            let bytes = names + columns.iter().map(|column| column.value_length(row) as usize).sum::<usize>();
+            let pick = Pick { batch: self.batches.len(), row, bytes };
+            match self.latest.get_mut(self.keys.id(Headed::new(columns[0].value(row))) as usize) {
+                Some(earlier) => *earlier = pick,
+                None => self.latest.push(pick),
+            }
+            (self.bytes, row) = (self.bytes + bytes, row + 1);
+        }
+        self.batches.push(rows.clone());
+        row
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.latest.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.latest.len() >= CALLS_AT_ONCE * CALL_ROWS || self.bytes >= CALLS_AT_ONCE * CALL_BYTES
+    }
+
+    /// All the rows, as calls. `names` are those of the cells' columns.
+    pub fn take(&mut self, names: &[Arc<[u8]>]) -> Result<Vec<Puts>> {
+        let Self { batches, latest, .. } = std::mem::take(self);
+        let (mut calls, mut picks, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (taken, pick) in (1..).zip(&latest) {
+            picks.push((pick.batch, pick.row));
+            bytes += pick.bytes;
+            if picks.len() == CALL_ROWS || bytes >= CALL_BYTES || taken == latest.len() {
+                let column = |index: usize| -> Result<BinaryArray> {
+                    let sources = Vec::from_iter(batches.iter().map(|batch| batch.column(index) as &dyn Array));
+                    Ok(interleave(&sources, &picks)?.as_binary().clone())
+                };
+                let cells = (1..).zip(names).map(|(index, name)| Ok((name.clone(), column(index)?)));
+                calls.push(Puts { keys: column(0)?, cells: cells.collect::<Result<_>>()? });
+                (picks, bytes) = (Vec::new(), 0);
+            }
+        }
+        Ok(calls)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use arrow::array::ArrayRef;
+
+    use super::*;
+
+    #[test]
+    fn each_key_is_in_one_call_with_its_last_value() {
+        let column = |of: fn(u32) -> u32| -> ArrayRef {
+            Arc::new(BinaryArray::from_iter_values((0..30_000).map(|row| of(row).to_be_bytes())))
+        };
+        let rows =
+            RecordBatch::try_from_iter([("key", column(|row| row % 12_000)), ("f:v", column(|row| row))]).unwrap();
+        let mut pending = Pending::default();
+        assert_eq!([rows.slice(0, 100), rows.slice(100, 29_900)].map(|rows| pending.add(&rows)), [100, 29_900]);
+        let calls = pending.take(&[b"f:v"[..].into()]).unwrap();
+        assert_eq!(Vec::from_iter(calls.iter().map(|call| call.keys.len())), [5000, 5000, 2000]);
+        let number = |bytes: Option<&[u8]>| u32::from_be_bytes(bytes.unwrap().try_into().unwrap());
+        let put = calls.iter().flat_map(|call| call.keys.iter().map(number).zip(call.cells[0].1.iter().map(number)));
+        assert_eq!(BTreeMap::from_iter(put), BTreeMap::from_iter((0..30_000).map(|row| (row % 12_000, row))));
+        assert!(pending.is_empty());
+    }
+}

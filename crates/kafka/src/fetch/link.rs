@@ -1,0 +1,213 @@
+//! A thread for each broker, which runs a reader's errands there while the worker is busy with records.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Instant;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
+use kafka_protocol::messages::{ApiKey, FetchRequest, MetadataRequest, OffsetForLeaderEpochRequest, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use landfall_core::error::{Error, Result};
+use tokio::sync::mpsc::UnboundedSender;
+use uuid::Uuid;
+
+use super::answers::{Address, Answer, EpochEnds, Logs, Metadata};
+use super::connection::{Connection, Request};
+use super::cursor::Want;
+use super::options::Options;
+
+const READ_COMMITTED: i8 = 1;
+
+pub enum Errand {
+    /// Who leads these topics' partitions?
+    Locate(BTreeSet<Arc<str>>),
+    /// Does the new leader have all that was read from the old one?
+    Validate(Vec<Want>),
+    Fetch {
+        wants: Vec<Want>,
+        max_bytes: i32,
+        not_before: Instant,
+        buffer: Bytes,
+    },
+}
+
+pub enum Report {
+    Located(Result<Metadata>),
+    Validated(Vec<Want>, Result<EpochEnds>),
+    Fetched(Vec<Want>, Bytes, Result<Logs>),
+    /// In place of any other, for which the reader would wait for ever.
+    Panicked,
+}
+
+/// Runs errands in order. Once this is dropped, the thread ends after the call at hand.
+pub struct Link {
+    errands: mpsc::Sender<Errand>,
+    /// Carries nothing. Its end wakes a thread that waits out a quota, which may take minutes.
+    _lifeline: mpsc::Sender<()>,
+}
+
+impl Link {
+    pub fn open(address: Address, options: Arc<Options>, reports: UnboundedSender<(Address, Report)>) -> Result<Self> {
+        let (errands, queue) = mpsc::channel::<Errand>();
+        let (lifeline, dropped) = mpsc::channel::<()>();
+        let serve = move || {
+            let mut runner = Runner { address, options, connection: None };
+            for errand in queue {
+                if let Errand::Fetch { not_before, .. } = &errand {
+                    let pause = not_before.saturating_duration_since(Instant::now());
+                    if dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
+                        return;
+                    }
+                }
+                let report = catch_unwind(AssertUnwindSafe(|| runner.run(errand))).unwrap_or(Report::Panicked);
+                if reports.send((runner.address.clone(), report)).is_err() {
+                    return;
+                }
+            }
+        };
+        std::thread::Builder::new().name("fetcher".into()).spawn(serve).map_err(Error::outage)?;
+        Ok(Self { errands, _lifeline: lifeline })
+    }
+
+    pub fn send(&self, errand: Errand) -> Result<()> {
+        self.errands.send(errand).map_err(|_| Error::halt("internal error: a fetcher's thread has ended"))
+    }
+}
+
+struct Runner {
+    address: Address,
+    options: Arc<Options>,
+    connection: Option<Connection>,
+}
+
+impl Runner {
+    fn run(&mut self, errand: Errand) -> Report {
+        match errand {
+            Errand::Locate(topics) => Report::Located(self.connected(|broker| broker.ask(&locating(&topics)))),
+            Errand::Validate(wants) => {
+                let ends = self.connected(|broker| broker.ask(&validating(&wants)));
+                Report::Validated(wants, ends)
+            }
+            Errand::Fetch { wants, max_bytes, mut buffer, .. } => {
+                let request = fetching(&wants, max_bytes, &self.options);
+                let logs = self.connected(|broker| {
+                    // While a cluster is upgraded, a broker may know of ids before the topics have them.
+                    let has_ids = wants.iter().all(|want| want.topic_id != 0);
+                    let newest = if has_ids { *Logs::VERSIONS.end() } else { Logs::FIRST_WITH_IDS - 1 };
+                    let version = broker.version::<FetchRequest>()?.min(newest);
+                    let logs = broker.call(&request, version, &mut buffer)?;
+                    ResponseError::try_from_code(logs.error).map_or(Ok(logs), |error| Err(Error::outage(error)))
+                });
+                Report::Fetched(wants, buffer, logs)
+            }
+        }
+    }
+
+    fn connected<T>(&mut self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut connection = match self.connection.take().filter(|connection| !connection.has_expired()) {
+            Some(connection) => connection,
+            None => Connection::open(&self.address, &self.options)?,
+        };
+        let answer = call(&mut connection)?;
+        self.connection = Some(connection);
+        Ok(answer)
+    }
+}
+
+impl Request for MetadataRequest {
+    const KEY: ApiKey = ApiKey::Metadata;
+    type Answer = Metadata;
+}
+
+impl Request for OffsetForLeaderEpochRequest {
+    const KEY: ApiKey = ApiKey::OffsetForLeaderEpoch;
+    type Answer = EpochEnds;
+}
+
+impl Request for FetchRequest {
+    const KEY: ApiKey = ApiKey::Fetch;
+    type Answer = Logs;
+}
+
+fn name(topic: &str) -> TopicName {
+    StrBytes::from_string(topic.to_owned()).into()
+}
+
+/// In their order, which decides who goes short when an answer is full. So a topic may come more than once.
+fn by_topic(wants: &[Want]) -> impl Iterator<Item = &[Want]> {
+    wants.chunk_by(|a, b| a.partition.topic == b.partition.topic)
+}
+
+fn locating(topics: &BTreeSet<Arc<str>>) -> MetadataRequest {
+    let topics = topics.iter().map(|topic| MetadataRequestTopic::default().with_name(Some(name(topic))));
+    MetadataRequest::default().with_topics(Some(topics.collect())).with_allow_auto_topic_creation(false)
+}
+
+fn validating(wants: &[Want]) -> OffsetForLeaderEpochRequest {
+    let partition = |want: &Want| {
+        OffsetForLeaderPartition::default()
+            .with_partition(want.partition.number)
+            .with_current_leader_epoch(want.leader_epoch)
+            .with_leader_epoch(want.last_epoch)
+    };
+    let topics = by_topic(wants).map(|wants| {
+        OffsetForLeaderTopic::default()
+            .with_topic(name(&wants[0].partition.topic))
+            .with_partitions(wants.iter().map(partition).collect())
+    });
+    // That is the id of a consumer.
+    OffsetForLeaderEpochRequest::default().with_replica_id((-1).into()).with_topics(topics.collect())
+}
+
+fn fetching(wants: &[Want], max_bytes: i32, options: &Options) -> FetchRequest {
+    let partition = |want: &Want| {
+        FetchPartition::default()
+            .with_partition(want.partition.number)
+            .with_current_leader_epoch(want.leader_epoch)
+            .with_fetch_offset(want.offset)
+            .with_partition_max_bytes(options.partition_bytes)
+    };
+    let topics = by_topic(wants).map(|wants| {
+        FetchTopic::default()
+            .with_topic(name(&wants[0].partition.topic))
+            .with_topic_id(Uuid::from_u128(wants[0].topic_id))
+            .with_partitions(wants.iter().map(partition).collect())
+    });
+    FetchRequest::default()
+        .with_max_wait_ms(options.wait.as_millis() as i32)
+        .with_min_bytes(options.min_bytes)
+        .with_max_bytes(max_bytes)
+        .with_isolation_level(READ_COMMITTED)
+        .with_topics(topics.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::time::Duration;
+
+    use rdkafka::ClientConfig;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dropped_link_does_not_wait_out_a_quota() {
+        let broker = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", broker.local_addr().unwrap().to_string());
+        let options = Arc::new(Options::new(&config).unwrap());
+        let (reporter, mut reports) = tokio::sync::mpsc::unbounded_channel();
+        let link = Link::open(options.bootstrap[0].clone(), options, reporter).unwrap();
+        let not_before = Instant::now() + Duration::from_secs(3600);
+        link.send(Errand::Fetch { wants: Vec::new(), max_bytes: 1, not_before, buffer: Bytes::new() }).unwrap();
+        drop(link);
+        // The channel closes when the thread ends.
+        assert!(tokio::time::timeout(Duration::from_secs(120), reports.recv()).await.unwrap().is_none());
+    }
+}

@@ -1,0 +1,300 @@
+//! Keeps a fetch in flight at each leader, and hands out what arrives.
+//!
+//! All decisions are taken here, on the worker's thread. A reader that is not asked for records sends
+//! nothing more, so it holds at most two answers of each broker.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use landfall_api::kafka::Fetched;
+use landfall_core::error::{Error, Kind, Result};
+use landfall_core::record::{Offsets, Partition};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::Shared;
+use super::answers::{Address, EpochEnds, Logs, Metadata, PerPartition};
+use super::backlog::Backlog;
+use super::cursor::{Cursor, Place, Stop, Want};
+use super::link::{Errand, Link, Report};
+
+/// At the end of the log, records gather for this long, or a trickle would cost a fetch for each.
+const GATHER: Duration = Duration::from_millis(5);
+/// A leader that is cut off from its cluster does not know that it has been replaced, so others are asked.
+const RELOCATE: Duration = Duration::from_secs(30);
+const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
+
+pub struct Reading {
+    shared: Arc<Shared>,
+    cursors: BTreeMap<Partition, Cursor>,
+    brokers: BTreeMap<Address, Broker>,
+    reporter: UnboundedSender<(Address, Report)>,
+    reports: UnboundedReceiver<(Address, Report)>,
+    backlog: Backlog,
+    /// When the leaders were last learnt.
+    located_at: Option<Instant>,
+    is_locating: bool,
+    turns: u64,
+    /// What follows the backlog: a partition that is out of range, or an error. Nothing is fetched any more.
+    ending: Option<Result<Partition>>,
+}
+
+struct Broker {
+    link: Link,
+    is_busy: bool,
+    not_before: Instant,
+    /// Of the last two answers, the older first. The backlog borrows from them.
+    buffers: [Bytes; 2],
+}
+
+impl Broker {
+    fn is_ready(&self) -> bool {
+        !self.is_busy && (self.buffers[0].is_empty() || self.buffers[0].is_unique())
+    }
+}
+
+impl Reading {
+    pub fn new(shared: Arc<Shared>, offsets: &Offsets) -> Self {
+        let cursor = |(partition, &offset): (&Partition, &i64)| {
+            (partition.clone(), Cursor::new(partition.clone(), shared.recall(partition, offset)))
+        };
+        let (reporter, reports) = unbounded_channel();
+        Self {
+            cursors: offsets.iter().map(cursor).collect(),
+            brokers: BTreeMap::new(),
+            reporter,
+            reports,
+            backlog: Backlog::new(shared.options.limit),
+            located_at: None,
+            is_locating: false,
+            turns: 0,
+            ending: None,
+            shared,
+        }
+    }
+
+    /// Where the batches that were handed out end.
+    pub fn offsets(&self) -> Offsets {
+        let offset = |cursor: &Cursor| self.backlog.start_of(&cursor.partition).unwrap_or(cursor.place.offset);
+        self.cursors.values().map(|cursor| (cursor.partition.clone(), offset(cursor))).collect()
+    }
+
+    /// As `Reader::next`. An error of the kind `Setup` names what the fetcher cannot do.
+    pub async fn next(&mut self) -> Result<Fetched> {
+        loop {
+            while let Ok((address, report)) = self.reports.try_recv() {
+                self.take(&address, report);
+            }
+            let batch = self.backlog.cut()?;
+            // After the cut, which may have freed a buffer.
+            let now = Instant::now();
+            if self.ending.is_none() {
+                self.ending = self.locate(now).and_then(|()| self.fetch(now)).err().map(Err);
+            }
+            if let Some(batch) = batch {
+                return Ok(Fetched::Batch(Arc::new(batch)));
+            } else if let Some(ending) = &self.ending {
+                return ending.clone().map(Fetched::OutOfRange);
+            }
+            let rests = self.cursors.values().filter_map(Cursor::rests_until).filter(|&until| until > now);
+            let report = tokio::time::timeout_at(rests.min().unwrap_or(now + RELOCATE).into(), self.reports.recv());
+            if let Ok(Some((address, report))) = report.await {
+                self.take(&address, report);
+            }
+        }
+    }
+
+    fn locate(&mut self, now: Instant) -> Result<()> {
+        let is_due = self.located_at.is_none_or(|at| now - at > RELOCATE)
+            || self.cursors.values().any(|cursor| cursor.leader.is_none() && cursor.is_ready(now));
+        if is_due && !self.is_locating {
+            let topics = BTreeSet::from_iter(self.cursors.keys().map(|partition| partition.topic.clone()));
+            self.broker(self.shared.first_to_ask())?.link.send(Errand::Locate(topics))?;
+            self.is_locating = true;
+        }
+        Ok(())
+    }
+
+    fn broker(&mut self, address: Address) -> Result<&mut Broker> {
+        Ok(match self.brokers.entry(address) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let link = Link::open(new.key().clone(), self.shared.options.clone(), self.reporter.clone())?;
+                new.insert(Broker { link, is_busy: false, not_before: Instant::now(), buffers: Default::default() })
+            }
+        })
+    }
+
+    fn fetch(&mut self, now: Instant) -> Result<()> {
+        let max_bytes = self.shared.options.share_of(self.brokers.len());
+        for (address, broker) in self.brokers.iter_mut().filter(|(_, broker)| broker.is_ready()) {
+            let is_led = |cursor: &&mut Cursor| cursor.is_ready(now) && cursor.leader.as_ref() == Some(address);
+            let (doubtful, mut sound): (Vec<_>, Vec<_>) =
+                self.cursors.values_mut().filter(is_led).partition(|cursor| cursor.needs_validation());
+            let wants = |cursors: Vec<&mut Cursor>| cursors.into_iter().map(Cursor::want).collect();
+            broker.link.send(if !doubtful.is_empty() {
+                Errand::Validate(wants(doubtful))
+            } else if !sound.is_empty() {
+                sound.sort_by_key(|cursor| cursor.turn);
+                let buffer = std::mem::take(&mut broker.buffers[0]);
+                Errand::Fetch { wants: wants(sound), max_bytes, not_before: broker.not_before, buffer }
+            } else {
+                continue;
+            })?;
+            broker.is_busy = true;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, address: &Address, report: Report) {
+        if self.ending.is_some() {
+            return;
+        }
+        let now = Instant::now();
+        self.ending = match report {
+            Report::Located(answer) => self.located(address, answer, now),
+            Report::Validated(wants, answer) => self.validated(address, &wants, answer, now),
+            Report::Fetched(wants, buffer, answer) => self.fetched(address, &wants, buffer, answer, now),
+            Report::Panicked => Err(Ending::Error(Error::halt("internal error: a fetcher's thread has panicked"))),
+        }
+        .err()
+        .map(|ending| self.end(ending));
+    }
+
+    fn located(&mut self, address: &Address, answer: Result<Metadata>, now: Instant) -> Result<(), Ending> {
+        let answer = self.heed(address, answer)?;
+        if let Ok(metadata) = &answer {
+            self.shared.learn(metadata);
+        }
+        // Any question but the first is asked in doubt, which another broker may resolve.
+        if self.located_at.replace(now).is_some() {
+            self.shared.ask_last(address);
+        }
+        self.is_locating = false;
+        for cursor in self.cursors.values_mut() {
+            let outcome = match &answer {
+                Ok(metadata) => cursor.located(metadata, now),
+                Err(cause) if cursor.leader.is_none() => cursor.fail(cause, now),
+                Err(_) => Ok(()),
+            };
+            outcome.map_err(Ending::of(&cursor.partition))?;
+        }
+        let leaders = BTreeSet::from_iter(self.cursors.values().filter_map(|cursor| cursor.leader.clone()));
+        self.brokers.retain(|address, broker| leaders.contains(address) || !broker.is_ready());
+        leaders.into_iter().try_for_each(|leader| self.broker(leader).map(drop)).map_err(Ending::Error)
+    }
+
+    fn validated(
+        &mut self,
+        address: &Address,
+        wants: &[Want],
+        answer: Result<EpochEnds>,
+        now: Instant,
+    ) -> Result<(), Ending> {
+        let mut answer = self.heed(address, answer)?;
+        self.brokers.entry(address.clone()).and_modify(|broker| broker.is_busy = false);
+        for want in wants {
+            let Some(cursor) = self.cursors.get_mut(&want.partition) else { continue };
+            let end = answer.as_mut().map_err(|error| error.clone()).and_then(|ends| entry(&mut ends.0, want));
+            cursor.validated(want, end, now).map_err(Ending::of(&want.partition))?;
+        }
+        Ok(())
+    }
+
+    fn fetched(
+        &mut self,
+        address: &Address,
+        wants: &[Want],
+        buffer: Bytes,
+        answer: Result<Logs>,
+        now: Instant,
+    ) -> Result<(), Ending> {
+        let mut answer = self.heed(address, answer)?;
+        let throttle = answer.as_ref().map_or(Duration::ZERO, |logs| logs.throttle.min(LONGEST_THROTTLE));
+        let mut pause = GATHER;
+        for want in wants {
+            let Some(cursor) = self.cursors.get_mut(&want.partition) else { continue };
+            let log = match &mut answer {
+                // A throttled answer leaves its partitions out.
+                Ok(logs) if !throttle.is_zero() => Ok(entry(&mut logs.logs, want).unwrap_or_default()),
+                Ok(logs) => entry(&mut logs.logs, want),
+                Err(error) => Err(error.clone()),
+            };
+            let stable_end = log.as_ref().map_or(0, |log| log.stable_end);
+            let Some(stretch) = cursor.fetched(want, log, now).map_err(Ending::of(&want.partition))? else { continue };
+            self.backlog.push(want.partition.clone(), cursor.place.offset, stretch);
+            self.turns += 1;
+            cursor.turn = self.turns;
+            if (want.offset + 1..stable_end).contains(&cursor.place.offset) {
+                pause = Duration::ZERO;
+            }
+        }
+        if !throttle.is_zero() {
+            self.shared.throttled(address);
+        }
+        if let Some(broker) = self.brokers.get_mut(address) {
+            (broker.is_busy, broker.not_before) = (false, now + pause.max(throttle));
+            broker.buffers[0] = std::mem::replace(&mut broker.buffers[1], buffer);
+        }
+        Ok(())
+    }
+
+    /// A broker's failure is its partitions' to deal with, unless the broker is beyond the fetcher.
+    fn heed<T>(&self, address: &Address, answer: Result<T>) -> Result<Result<T>, Ending> {
+        match answer {
+            Err(error) if error.kind() == Kind::Setup => Err(Ending::Error(error)),
+            Err(error) => {
+                self.shared.ask_last(address);
+                Ok(Err(error.at(format_args!("the broker {address}"))))
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    fn end(&mut self, ending: Ending) -> Result<Partition> {
+        let partition = match ending {
+            Ending::Error(error) => return Err(error),
+            Ending::Stop(partition, Stop::Failed(error)) => return Err(error.at(partition)),
+            Ending::Stop(partition, Stop::OutOfRange) => partition,
+            Ending::Stop(partition, Stop::Truncated(from)) => {
+                let read = self.offsets()[&partition];
+                if from.is_none_or(|from| from < read) {
+                    let from = from.map_or("an unknown offset".to_owned(), |from| format!("offset {from}"));
+                    tracing::warn!(
+                        "{partition}: a new leader has lost the records from {from} on, which were read up to {read}. \
+                         Any that take their offsets are not read"
+                    );
+                }
+                self.backlog.clear();
+                partition
+            }
+        };
+        // The caller now judges where to go on, and the next reader takes its word.
+        self.cursors.entry(partition.clone()).and_modify(|cursor| cursor.place = Place::at(cursor.place.offset));
+        Ok(partition)
+    }
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        self.shared.remember(self.cursors.values());
+    }
+}
+
+enum Ending {
+    Stop(Partition, Stop),
+    Error(Error),
+}
+
+impl Ending {
+    fn of(partition: &Partition) -> impl FnOnce(Stop) -> Self {
+        |stop| Self::Stop(partition.clone(), stop)
+    }
+}
+
+fn entry<T>(entries: &mut PerPartition<T>, want: &Want) -> Result<T> {
+    let entry = entries.remove(&want.partition.topic, want.topic_id, want.partition.number);
+    entry.ok_or_else(|| Error::outage("the leader's answer leaves it out"))
+}

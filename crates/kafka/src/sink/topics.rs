@@ -1,0 +1,64 @@
+//! The topics that a sink writes, and the producers that write them.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use landfall_api::kafka::{Kafka, Producer};
+use landfall_api::sink::Identity;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::Partition;
+use landfall_core::sync::lock;
+
+use super::config::Config;
+use super::records::Content;
+
+pub struct SinkSettings {
+    pub config: Config,
+    pub content: Content,
+}
+
+impl SinkSettings {
+    pub fn fixed_topic(&self) -> Option<&str> {
+        match &self.content {
+            Content::Rows(layout) => layout.fixed_topic(),
+            Content::DeadLetters => Some(&self.config.topic),
+        }
+    }
+}
+
+pub struct OutputTopics {
+    pub kafka: Arc<dyn Kafka>,
+    pub settings: Arc<SinkSettings>,
+    pub identity: Identity,
+    pub known_topics: Mutex<BTreeSet<String>>,
+}
+
+impl OutputTopics {
+    /// Making one aborts what the last of its id left open. It is the group's generation that stops zombies, though.
+    pub async fn producer(&self, lead: &Partition) -> Result<Box<dyn Producer>> {
+        self.kafka
+            .producer(Some(&self.identity.transactional_id(lead)), self.settings.config.max_record_size.0 as usize)
+            .await
+    }
+
+    /// Whether the topic is there. A producer would only say that it timed out.
+    pub async fn find_topic(&self, topic: &str) -> Result<bool> {
+        match self.kafka.has_topic(topic).await? {
+            false if !self.settings.config.create => {
+                Err(Error::setup(format_args!("Kafka has no topic `{topic}`; make it, or set `create = true`")))
+            }
+            found => Ok(found),
+        }
+    }
+
+    pub async fn ensure_topic(&self, topic: &str) -> Result<()> {
+        let known = || lock(&self.known_topics);
+        if !known().contains(topic) {
+            if !self.find_topic(topic).await? {
+                self.kafka.create_topic(topic, self.settings.config.partitions, &[]).await?;
+            }
+            known().insert(topic.to_owned());
+        }
+        Ok(())
+    }
+}

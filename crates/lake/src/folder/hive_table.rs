@@ -1,0 +1,244 @@
+//! The external Hive table over the sink's folders, or one table for each topic.
+//!
+//! `path` says all there is to it: its last folders of the form `key=value` are the partition, and
+//! what comes before them is the table's location.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::schema::max_chars;
+use landfall_core::sync::lock;
+use landfall_expr::Template;
+use landfall_formats::file::FileFormat;
+
+use super::config::Config;
+use super::layout::{Layout, Route};
+use super::ledger::ListedFile;
+use crate::hive::catalog::{
+    Catalog, Evolve, Mapping, NewPartition, check_lengths, check_storage, column_for, key_list, storage_for,
+};
+use crate::hive::metastore::{Column, Metastore, Storage, Table, TableName};
+use crate::hive::partition_name::{escape, refusal, unescape};
+use crate::store::Store;
+
+/// In characters: what the metastore's database holds.
+const LONGEST_VALUE: usize = 256;
+
+#[derive(Clone)]
+pub struct TablePlan {
+    root: String,
+    fields: SchemaRef,
+    format: FileFormat,
+    /// As it would be made, but for its location.
+    model: Table,
+    create: bool,
+    evolve: Evolve,
+}
+
+impl TablePlan {
+    /// An error starts with the key at fault.
+    pub fn new(config: &Config, layout: &Layout, fields: &SchemaRef) -> Result<Self> {
+        let keys = partition_keys(layout).at("hive_table")?;
+        let is_key = |name: &str| keys.contains(&name.to_lowercase());
+        for name in fields.fields().iter().map(|field| field.name()).filter(|name| is_key(name)) {
+            let as_it_is = format!("{name}={{{name}}}");
+            if !config.path.replace('`', "").split('/').any(|folder| folder.eq_ignore_ascii_case(&as_it_is)) {
+                return Err(Error::setup(format_args!(
+                    "path: the partition key `{name}` would hide the field of that name; rename one, or write `{as_it_is}`"
+                )));
+            }
+        }
+        let columns =
+            Schema::new(Vec::from_iter(fields.fields().iter().filter(|field| !is_key(field.name())).cloned()));
+        if columns.fields().is_empty() {
+            return Err(Error::setup("fields: a Hive table needs a column besides its partition keys"));
+        }
+        let model = Table {
+            storage: storage_for(&config.format, &columns, &config.extension()).at("hive_table")?,
+            columns: columns.fields().iter().map(|field| column_for(field)).collect(),
+            partition_keys: keys.into_iter().map(|name| Column { name, hive_type: "string".into() }).collect(),
+            parameters: [("EXTERNAL".into(), "TRUE".into())].into(),
+            ..Table::default()
+        };
+        let (create, evolve) = (config.create, config.evolve);
+        Ok(Self {
+            root: layout.root.clone(),
+            fields: fields.clone(),
+            format: config.format.clone(),
+            model,
+            create,
+            evolve,
+        })
+    }
+
+    /// The table's location, and the partition's `key=value` folders.
+    fn split(&self, folder: &str) -> (String, Vec<String>) {
+        let path = format!("{}{folder}", self.root);
+        let mut names: Vec<String> = path.split('/').map(str::to_owned).collect();
+        let partition = names.split_off(names.len().saturating_sub(self.model.partition_keys.len()));
+        (names.join("/"), partition)
+    }
+
+    pub fn location(&self, folder: &str) -> String {
+        self.split(folder).0
+    }
+
+    /// Why the metastore would refuse the table or partition of a row.
+    pub fn fault(&self, Route { folder, table, .. }: Route<'_>) -> Option<String> {
+        if table.len() > TableName::MAX_CHARS && table.parse::<TableName>().is_err() {
+            return Some(format!("hive_table: a table's name may have {} characters", TableName::MAX_CHARS));
+        } else if self.root.len() + folder.len() <= LONGEST_VALUE && refusal(folder).is_none() {
+            return None;
+        }
+        let NewPartition { name, values, .. } = partition(&self.split(folder).1, String::new());
+        if values.iter().any(|value| value.encode_utf16().count() > LONGEST_VALUE) {
+            return Some(format!("path: Hive allows a partition's value {LONGEST_VALUE} characters"));
+        }
+        refusal(&name).map(|why| format!("path: the partition {why}"))
+    }
+}
+
+fn partition_keys(layout: &Layout) -> Result<Vec<String>> {
+    layout.table.outline().replace(Template::HOLE, "x").parse::<TableName>().map_err(Error::setup)?;
+    let outline = format!("{}{}", layout.root, layout.folder.outline());
+    let names: Vec<&str> = outline.split('/').collect();
+    let key = |name: &&str| {
+        let key = name.split_once('=').filter(|(key, value)| !key.is_empty() && !value.is_empty())?.0;
+        key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_').then(|| key.to_lowercase())
+    };
+    let mut keys: Vec<String> = names[2..].iter().rev().map_while(key).collect();
+    keys.reverse();
+    let holes_in_location = names[..names.len() - keys.len()].concat().matches(Template::HOLE).count();
+    let lacks = |template: &Template, field: &&str| template.fields().all(|own| own != *field);
+    if let Some(field) = layout.folder.fields().take(holes_in_location).find(|field| lacks(&layout.table, field)) {
+        Err(Error::setup(format_args!(
+            "Hive finds partitions only in folders such as `dt={{time:%Y-%m-%d}}` at the end of `path`; put `{field}` \
+             into one, or into the table's name"
+        )))
+    } else if let Some(field) = layout.table.fields().find(|field| lacks(&layout.folder, field)) {
+        Err(Error::setup(format_args!("each table needs folders of its own, so put {{{field}}} into `path` too")))
+    } else if BTreeSet::from_iter(&keys).len() < keys.len() {
+        Err(Error::setup("`path` has the same partition key twice"))
+    } else {
+        Ok(keys)
+    }
+}
+
+fn partition(folders: &[String], location: String) -> NewPartition {
+    let pairs = || folders.iter().filter_map(|folder| folder.split_once('='));
+    let mut name = String::new();
+    for (key, value) in pairs() {
+        name += &format!("{}{}=", if name.is_empty() { "" } else { "/" }, key.to_lowercase());
+        // What the namer wrote into a value is not escaped yet.
+        escape(Some(&unescape(value)), &mut name);
+    }
+    NewPartition { name, values: pairs().map(|(_, value)| unescape(value).into_owned()).collect(), location }
+}
+
+pub struct Tables {
+    pub plan: TablePlan,
+    metastore: Arc<dyn Metastore>,
+    store: Arc<dyn Store>,
+    /// Kept so that each warns only once.
+    catalogs: Mutex<BTreeMap<TableName, Arc<Catalog>>>,
+}
+
+impl Tables {
+    pub fn new(plan: TablePlan, metastore: Arc<dyn Metastore>, store: Arc<dyn Store>) -> Self {
+        Self { plan, metastore, store, catalogs: Mutex::default() }
+    }
+
+    fn catalog(&self, name: &str) -> Result<Arc<Catalog>> {
+        let name: TableName = name.parse().map_err(Error::setup)?;
+        let (fields, evolve) = (self.plan.fields.clone(), self.plan.evolve);
+        let new = || Arc::new(Catalog::new(self.metastore.clone(), self.store.clone(), name.clone(), fields, evolve));
+        Ok(lock(&self.catalogs).entry(name.clone()).or_insert_with(new).clone())
+    }
+
+    /// Changes nothing, and says what it found.
+    pub async fn probe(&self, name: &str, location: &str) -> Result<&'static str> {
+        let catalog = self.catalog(name)?;
+        if self.plan.create && catalog.find().await?.is_none() {
+            return Ok("the table will be made");
+        }
+        let table = catalog.load(None).await?;
+        self.check(&table, location).at(catalog.place())?;
+        catalog.compare(&table).map(|_| "the table's columns fit")
+    }
+
+    /// The columns that new files must have, as of now.
+    pub async fn columns(&self, name: &str, location: &str) -> Result<Mapping> {
+        let catalog = self.catalog(name)?;
+        let mapping = catalog.fit(&self.load(&catalog, location).await?).await?;
+        self.plan.format.validate(&mapping.schema, false).at(catalog.place())?;
+        Ok(mapping)
+    }
+
+    async fn load(&self, catalog: &Catalog, location: &str) -> Result<Table> {
+        let model = Table { location: Some(self.store.location_of(location)), ..self.plan.model.clone() };
+        let table = catalog.load(self.plan.create.then_some(&model)).await?;
+        self.check(&table, location).at(catalog.place())?;
+        Ok(table)
+    }
+
+    fn check(&self, table: &Table, location: &str) -> Result<()> {
+        let (found, wanted) = (key_list(table), key_list(&self.plan.model));
+        if !table.has_parameter("EXTERNAL", "TRUE") {
+            Err(Error::setup("it is not external; a transactional table is written by a sink of `type = \"hive\"`"))
+        } else if table.buckets.is_some() {
+            Err(Error::setup("it is bucketed, and these files are not"))
+        } else if found != wanted {
+            Err(Error::setup(format_args!("it is partitioned by ({found}), and `path` by ({wanted})")))
+        } else if let Some(rival) = self.rival(table, location) {
+            Err(Error::setup(format_args!(
+                "it is at {rival}, so Hive would not see the files in {location}. Values that differ only in letter \
+                 case or punctuation give one `hive_table`; keep one out with `where`, or give it a sink of its own"
+            )))
+        } else {
+            let remedy = "Give the field that type in the spout's `schema`, or make the column a STRING";
+            check_lengths(table, &self.plan.fields, max_chars, remedy)?;
+            self.check_place(table.location.as_deref().unwrap_or_default(), &table.storage, location)
+        }
+    }
+
+    /// Where the table is, if that is the location for another value of a field in its name.
+    fn rival(&self, table: &Table, location: &str) -> Option<String> {
+        let path = self.store.path_of(table.location.as_deref()?).ok()?;
+        let below_root = |path: &str| path.starts_with(&format!("{}/", self.plan.root));
+        (path != location && below_root(&path) && below_root(location)).then_some(path)
+    }
+
+    /// Whether Hive would read files of the sink's format at `path`.
+    fn check_place(&self, location: &str, storage: &Storage, path: &str) -> Result<()> {
+        if self.store.path_of(location)? != path {
+            return Err(Error::setup(format_args!("it is at {location}, so Hive would not see the files in {path}")));
+        }
+        check_storage(storage, &self.plan.model.storage)
+    }
+
+    /// Adds the partitions of files that are in place, unless Hive knows them.
+    pub async fn register(&self, files: &[ListedFile]) -> Result<()> {
+        let mut wanted: BTreeMap<(&str, String), BTreeSet<&str>> = BTreeMap::new();
+        for file in files.iter().filter(|file| file.length > 0 && !self.plan.model.partition_keys.is_empty()) {
+            if let Some(table) = &file.table {
+                wanted.entry((table, self.plan.location(file.folder()))).or_default().insert(file.folder());
+            }
+        }
+        for ((name, location), folders) in wanted {
+            let (catalog, path) = (self.catalog(name)?, |folder: &str| format!("{}{folder}", self.plan.root));
+            self.load(&catalog, &location).await?;
+            let new = |folder: &&str| partition(&self.plan.split(folder).1, self.store.location_of(&path(folder)));
+            let new: Vec<NewPartition> = folders.iter().map(new).collect();
+            for ((found, new), folder) in catalog.add_partitions(&new).await?.iter().zip(&new).zip(folders) {
+                self.check_place(&found.location, &found.storage, &path(folder)).at(format_args!(
+                    "{}, partition {}",
+                    catalog.place(),
+                    new.name
+                ))?;
+            }
+        }
+        Ok(())
+    }
+}

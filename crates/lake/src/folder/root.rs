@@ -1,0 +1,198 @@
+//! A sink's root folder: naming and publishing its files, and putting it right after an owner has died.
+
+use std::sync::Arc;
+
+use landfall_api::Client;
+use landfall_api::claims::{Claim, Owner, Trust};
+use landfall_api::kafka::Kafka;
+use landfall_api::sink::Identity;
+use landfall_core::clock;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::Positions;
+
+use super::hive_table::Tables;
+use super::ledger::{Ledger, LedgerState, ListedFile};
+use super::settings::Settings;
+use crate::concurrent::each;
+use crate::hive::metastore::Metastore;
+use crate::store::{Renamed, Store};
+
+const CHUNK: u64 = 4 << 20;
+/// Holds a folder for each sink that writes here, with its ledger and its staged files.
+pub const HIDDEN: &str = "_landfall";
+
+/// Only the store is always needed.
+pub struct Servers {
+    pub store: Client<dyn Store>,
+    pub metastore: Client<dyn Metastore>,
+    /// Tells `success_file` where the partitions end.
+    pub kafka: Client<dyn Kafka>,
+}
+
+pub struct Folder {
+    pub store: Arc<dyn Store>,
+    pub kafka: Arc<dyn Kafka>,
+    pub tables: Option<Tables>,
+    pub settings: Arc<Settings>,
+    pub ledger: Ledger,
+    /// Each open writer holds a clone.
+    pub writers: Arc<()>,
+    default_prefix: Option<String>,
+    staging: String,
+}
+
+impl Folder {
+    pub fn new(servers: &Servers, settings: Arc<Settings>, Identity { pipeline, sink }: &Identity) -> Result<Self> {
+        let (store, hidden) = (servers.store.clone()?, format!("{}/{HIDDEN}/{pipeline}.{sink}", settings.layout.root));
+        let tables = match &settings.table {
+            Some(plan) => Some(Tables::new(plan.clone(), servers.metastore.clone()?, store.clone())),
+            None => None,
+        };
+        Ok(Self {
+            ledger: Ledger::new(store.clone(), format!("{hidden}/ledger")),
+            writers: Arc::default(),
+            default_prefix: settings.config.prefix.is_none().then(|| format!("{pipeline}-{sink}")),
+            staging: format!("{hidden}/staging"),
+            kafka: servers.kafka.clone()?,
+            store,
+            tables,
+            settings,
+        })
+    }
+
+    /// A file is stored as the folder that it was created in says.
+    pub async fn check_writable(&self) -> Result<()> {
+        self.store.check_writable(&self.staging, self.settings.config.sync.is_some()).await
+    }
+
+    /// Storm's shape. The ledger gives each owner its own `task`, so names never collide.
+    pub fn new_name(&self, folder: &str, prefix: &str, task: u64, number: u64) -> String {
+        let prefix = self.default_prefix.as_deref().unwrap_or(prefix);
+        format!("{folder}/{prefix}-{task}-{number}-{}{}", clock::now(), self.settings.config.extension())
+    }
+
+    pub fn staged_path(&self, staged: &str) -> String {
+        format!("{}/{staged}", self.staging)
+    }
+
+    /// Of a file or a folder below the root.
+    pub fn final_path(&self, name: &str) -> String {
+        format!("{}{name}", self.settings.layout.root)
+    }
+
+    /// Claims the partitions, and finishes the files of those that this deposes. They stay listed,
+    /// under the new owner, until they are settled. Returns its task number and the positions.
+    pub async fn take_over(&self, claim: &Claim) -> Result<(u64, Positions)> {
+        let (task, positions, inherited) = self
+            .ledger
+            .update(|state| {
+                let positions = state.claims.claim(claim)?;
+                if claim.trust == Trust::Claim {
+                    state.completion.marks.retain(|partition, _| !positions.contains_key(partition));
+                }
+                for file in state.files.iter_mut().filter(|file| !state.claims.is_live(&file.owner)) {
+                    file.owner = claim.owner.clone();
+                }
+                let inherited: Vec<ListedFile> =
+                    state.files.iter().filter(|file| file.owner == claim.owner).cloned().collect();
+                Ok((state.next_task(), positions, inherited))
+            })
+            .await?;
+        each(&inherited, async |file| self.finish(file).await).await?;
+        self.sweep().await?;
+        self.settle(&claim.owner, &inherited).await?;
+        Ok((task, positions))
+    }
+
+    pub async fn register(&self, files: &[ListedFile]) -> Result<()> {
+        let Some(tables) = &self.tables else { return Ok(()) };
+        tables.register(files).await
+    }
+
+    /// Tells Hive of an owner's files, which are all finished, and then takes them off the ledger: `_SUCCESS` waits for
+    /// that, and a successor would make their folders again. Store in the root can wait for the next commit.
+    pub async fn settle(&self, owner: &Owner, files: &[ListedFile]) -> Result<()> {
+        self.register(files).await?;
+        if files.iter().all(|file| file.folder().is_empty()) {
+            return Ok(());
+        }
+        let unlist = |state: &mut LedgerState| {
+            state.files.retain(|listed| listed.owner != *owner);
+            Ok(())
+        };
+        self.ledger.update(unlist).await
+    }
+
+    pub async fn publish_all(&self, files: &[ListedFile]) -> Result<Vec<Renamed>> {
+        each(files, async |file| self.publish(file).await).await
+    }
+
+    /// Gives a listed file its final name. It is no error if someone else has done so.
+    async fn publish(&self, file: &ListedFile) -> Result<Renamed> {
+        if !file.folder().is_empty() {
+            self.store.make_folder(&self.final_path(file.folder())).await?;
+        }
+        let target = self.final_path(&file.name);
+        match self.store.publish(&self.staged_path(&file.staged), &target).await? {
+            Renamed::TargetExists => Err(Error::outage(format_args!("{target} is in the way; move it"))),
+            renamed => Ok(renamed),
+        }
+    }
+
+    /// Leaves the file closed, under its final name and at its committed length. Each step may be
+    /// repeated, also by a zombie, since the committed bytes never change.
+    async fn finish(&self, file: &ListedFile) -> Result<()> {
+        let path = self.final_path(&file.name);
+        if file.length == 0 {
+            // In this order, so that a zombie's rename cannot slip between.
+            self.store.delete(&self.staged_path(&file.staged)).await?;
+            return self.store.delete(&path).await;
+        }
+        self.publish(file).await?;
+        // Only in a file system can a published file still have a writer.
+        let length = match self.store.file_system() {
+            Some(files) => files.recover(&path).await?,
+            None => self.store.length(&path).await?,
+        };
+        match length {
+            Some(length) if length > file.length => self.cut(file, &path).await,
+            Some(length) if length < file.length => Err(Error::halt(format_args!(
+                "{path} has {length} bytes, but {} were committed, so HDFS has lost data. Move the file away to go on \
+                 without it, and use `landfall offsets set` to write its records again",
+                file.length
+            ))),
+            // Users may move finished files away.
+            _ => Ok(()),
+        }
+    }
+
+    /// The client has no truncate, so the committed bytes are copied over the file.
+    async fn cut(&self, file: &ListedFile, path: &str) -> Result<()> {
+        tracing::info!("cutting {path} back to its last commit, at {} bytes", file.length);
+        let copy_path = self.staged_path(&file.owner.name(format_args!("cut-{}", file.staged)));
+        let mut copy = self.store.create(&copy_path).await?;
+        for start in (0..file.length).step_by(CHUNK as usize) {
+            let end = file.length.min(start + CHUNK);
+            let chunk = self.store.read(path, start..end).await?.filter(|chunk| chunk.len() as u64 == end - start);
+            copy.write(chunk.ok_or_else(|| Error::outage(format_args!("{path} changed while it was being cut")))?)
+                .await?;
+        }
+        copy.close(&copy_path).await?;
+        self.store.replace(&copy_path, path).await
+    }
+
+    /// Deletes the staged files that deposed owners never committed.
+    pub async fn sweep(&self) -> Result<()> {
+        // Listed before the owners are read, so that whatever is listed has an owner that has claimed.
+        let staged = self.store.list(&self.staging).await?;
+        if !staged.is_empty() {
+            let LedgerState { claims, files, .. } = self.ledger.read().await?;
+            for name in staged {
+                if !claims.is_live(&Owner::of(&name)) && !files.iter().any(|file| file.staged == name) {
+                    self.store.delete(&self.staged_path(&name)).await?;
+                }
+            }
+        }
+        self.ledger.sweep().await
+    }
+}

@@ -1,0 +1,123 @@
+//! The files that one worker has begun since they last all ended: a series for each folder, prefix and table.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use landfall_api::claims::Owner;
+use landfall_core::error::Result;
+use landfall_core::record::Rows;
+use landfall_formats::file::Room;
+
+use super::layout::{Route, Routed};
+use super::ledger::ListedFile;
+use super::root::Folder;
+use crate::hive::catalog::Mapping;
+use crate::open_files::{NewFile, OpenFiles, Overflow, Policy, Series, Written};
+
+/// Names one owner's files.
+pub struct FileNamer {
+    pub folder: Arc<Folder>,
+    pub owner: Owner,
+    pub task: u64,
+    pub files_made: Cell<u64>,
+}
+
+pub struct Rotation {
+    namer: Rc<FileNamer>,
+    pub files: OpenFiles<String, FolderSeries>,
+    /// By table and location. The next rotation reads them anew, and so finds a column that was added.
+    mappings: HashMap<(String, String), Rc<Mapping>>,
+}
+
+pub struct FolderSeries {
+    namer: Rc<FileNamer>,
+    folder: String,
+    prefix: String,
+    table: Option<(String, Rc<Mapping>)>,
+    period_end: Option<i64>,
+}
+
+impl Rotation {
+    pub fn new(namer: &Rc<FileNamer>) -> Self {
+        let Folder { store, settings, .. } = &*namer.folder;
+        let (streams, tails) = (settings.limits.streamed_files, settings.config.sync.is_some());
+        let files = OpenFiles::new(store.clone(), Policy { streams, tails, overflow: Overflow::Append });
+        Self { namer: namer.clone(), files, mappings: HashMap::new() }
+    }
+
+    /// The series of each row, or a single one if all share it. It adds those that are new.
+    pub async fn sort(&mut self, routed: &Routed, range: Range<usize>) -> Result<Vec<usize>> {
+        let (settings, mut sorted, mut key) = (self.namer.folder.settings.clone(), Vec::new(), String::new());
+        let (layout, mut row) = (&settings.layout, range.start);
+        while row < range.end {
+            let route = layout.route(routed, row);
+            key.clear();
+            key.extend([route.folder, "\0", route.prefix, "\0", route.table]);
+            let series = match self.files.find(&key) {
+                Some(series) => series,
+                None => {
+                    let series = self.series(route, layout.period_end(routed, row)).await?;
+                    self.files.add(key.clone(), series)
+                }
+            };
+            row = routed.end_of_run(row + 1..range.end, |next| layout.route(routed, next) != route);
+            sorted.resize(if sorted.is_empty() && row == range.end { 1 } else { row - range.start }, series);
+        }
+        Ok(sorted)
+    }
+
+    async fn series(&mut self, route: Route<'_>, period_end: Option<i64>) -> Result<FolderSeries> {
+        let mut table = None;
+        if let Some(tables) = &self.namer.folder.tables {
+            let key = (route.table.to_owned(), tables.plan.location(route.folder));
+            if !self.mappings.contains_key(&key) {
+                self.mappings.insert(key.clone(), Rc::new(tables.columns(route.table, &key.1).await?));
+            }
+            table = Some((route.table.to_owned(), self.mappings[&key].clone()));
+        }
+        let (folder, prefix) = (route.folder.to_owned(), route.prefix.to_owned());
+        Ok(FolderSeries { namer: self.namer.clone(), folder, prefix, table, period_end })
+    }
+
+    /// With `success_file`: each folder, and when its time is over.
+    pub fn periods(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.files.series().filter_map(|series| Some((series.folder.as_str(), series.period_end?)))
+    }
+}
+
+impl Series for FolderSeries {
+    type Label = ListedFile;
+
+    fn next_file(&self) -> Result<NewFile<ListedFile>> {
+        let FileNamer { folder, owner, task, files_made } = &*self.namer;
+        let number = files_made.replace(files_made.get() + 1);
+        let label = ListedFile {
+            owner: owner.clone(),
+            staged: owner.name(number),
+            name: folder.new_name(&self.folder, &self.prefix, *task, number),
+            length: 0,
+            rows: 0,
+            table: self.table.as_ref().map(|(name, _)| name.clone()),
+        };
+        let schema = self.table.as_ref().map_or(&folder.settings.schema, |(_, mapping)| &mapping.schema);
+        let encoder = folder.settings.config.format.encoder(schema)?;
+        Ok(NewFile { staged_path: folder.staged_path(&label.staged), label, encoder })
+    }
+
+    fn arrange(&self, rows: &Rows) -> Result<Rows> {
+        let Some((_, mapping)) = &self.table else { return Ok(rows.clone()) };
+        Ok(Rows { columns: mapping.arrange(&rows.columns)?, ..rows.clone() })
+    }
+
+    fn room(&self, bytes: u64, rows: u64) -> Room {
+        self.namer.folder.settings.config.rotate.room(bytes, rows)
+    }
+}
+
+/// The files as the ledger lists them.
+pub fn listed<'a>(files: impl IntoIterator<Item = &'a Written<ListedFile>>) -> Vec<ListedFile> {
+    files.into_iter().map(|file| ListedFile { length: file.length, rows: file.rows, ..file.label.clone() }).collect()
+}

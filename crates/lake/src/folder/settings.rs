@@ -1,0 +1,29 @@
+//! All that is known of the sink before any server is asked.
+
+use arrow::datatypes::SchemaRef;
+use landfall_api::Limits;
+use landfall_core::error::Result;
+
+use super::config::Config;
+use super::hive_table::TablePlan;
+use super::layout::Layout;
+
+pub struct Settings {
+    pub config: Config,
+    pub layout: Layout,
+    /// Of the selected fields.
+    pub schema: SchemaRef,
+    pub table: Option<TablePlan>,
+    pub limits: Limits,
+}
+
+impl Settings {
+    /// An error starts with the key at fault.
+    pub fn new(config: Config, input: &SchemaRef, schema: SchemaRef, limits: Limits) -> Result<Self> {
+        config.format.validate(&schema, config.sync.is_some())?;
+        config.validate()?;
+        let layout = Layout::plan(&config, input)?;
+        let table = config.hive_table.as_ref().map(|_| TablePlan::new(&config, &layout, &schema)).transpose()?;
+        Ok(Self { config, layout, schema, table, limits })
+    }
+}

@@ -1,0 +1,172 @@
+//! Plans the sink, prepares its rows, and opens it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::{DataType, Field, Schema};
+use async_trait::async_trait;
+use landfall_api::access::Access;
+use landfall_api::claims::Claim;
+use landfall_api::dead_letters::{DeadLetters, LetterStorage};
+use landfall_api::kafka::Kafka;
+use landfall_api::rights::Rights;
+use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, RowCount, Sink, SinkPlan};
+use landfall_api::writer::Writer;
+use landfall_api::{Client, Limits};
+use landfall_core::error::Result;
+use landfall_core::record::{Account, Positions, Rows};
+use landfall_expr::Selection;
+
+use super::config::{Config, DeadLetterConfig};
+use super::dead_letters::LetterFolder;
+use super::hive_table::Tables;
+use super::layout::Routed;
+use super::root::{Folder, Servers};
+use super::rotation::FileNamer;
+use super::row_count;
+use super::settings::Settings;
+use super::success::SuccessWriter;
+use super::writer::FileWriter;
+use crate::hive::metastore::Metastore;
+use crate::hive::rights::TableResource;
+use crate::store::{FolderResource, Store, need_folder};
+
+impl Config {
+    pub fn plan(
+        self,
+        input: &Input<'_>,
+        store: Client<dyn Store>,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<Box<dyn SinkPlan>> {
+        let selection = input.selection()?;
+        let settings = Arc::new(Settings::new(self, input.schema, selection.schema().clone(), input.limits)?);
+        Ok(Box::new(FolderPlan { settings, selection: Some(selection), servers: Servers { store, metastore, kafka } }))
+    }
+}
+
+impl DeadLetterConfig {
+    pub fn plan(
+        self,
+        store: Client<dyn Store>,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<DeadLetters> {
+        let no_fields = Arc::new(Schema::empty());
+        let settings = Arc::new(Settings::new(self.try_into()?, &no_fields, no_fields.clone(), Limits::default())?);
+        let files = LetterFolder { store: store.clone(), path: settings.layout.root.clone() };
+        let sink = FolderPlan { settings, selection: None, servers: Servers { store, metastore, kafka } };
+        Ok(DeadLetters { sink: Arc::new(sink), storage: LetterStorage::Files(Box::new(files)) })
+    }
+}
+
+struct FolderPlan {
+    settings: Arc<Settings>,
+    /// `None` for dead letters.
+    selection: Option<Selection>,
+    servers: Servers,
+}
+
+impl SinkPlan for FolderPlan {
+    fn describe(&self) -> String {
+        let config = &self.settings.config;
+        let (path, prefix) = (config.path.trim_end_matches('/'), config.prefix.as_deref().unwrap_or_default());
+        let table = config.hive_table.as_ref().map(|table| format!(", as Hive {table}"));
+        format!("HDFS {path}/{prefix}*{}{}", config.extension(), table.unwrap_or_default())
+    }
+
+    fn folder(&self) -> Option<&str> {
+        Some(&self.settings.layout.root)
+    }
+
+    fn watermark_key(&self) -> Option<&'static str> {
+        self.settings.config.success_file.as_ref().map(|_| "success_file")
+    }
+
+    fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
+        let Settings { config, layout, table, .. } = self.settings.as_ref();
+        let Some(selection) = &self.selection else { return Ok(rows.clone()) };
+        let (selected, input) = selection.apply_beside(rows, account)?;
+        let prepared = layout.attach(&input, selected, account, |route| table.as_ref()?.fault(route))?;
+
+        config.format.screen(prepared, account)
+    }
+
+    /// With each row's folder in front, if there are several.
+    fn preview(&self, prepared: &Rows) -> Result<Rows> {
+        let Settings { config, layout, .. } = self.settings.as_ref();
+        let routed = Routed::of(prepared)?;
+        let shown = config.format.preview(&routed.rows)?;
+        if layout.folder.constant().is_some() {
+            return Ok(shown);
+        }
+        let folders = (0..shown.len()).map(|row| format!("{}{}", layout.root, layout.route(&routed, row).folder));
+        let folders: ArrayRef = Arc::new(StringArray::from_iter_values(folders));
+        let field = Arc::new(Field::new("_folder", DataType::Utf8, false));
+        let schema = Schema::new([&[field], &shown.columns.schema_ref().fields()[..]].concat());
+        shown.with_columns(Arc::new(schema), [&[folders], shown.columns.columns()].concat())
+    }
+
+    fn list_rights(&self, _: &Identity, rights: &mut Rights) {
+        let Settings { config, layout, table, .. } = self.settings.as_ref();
+        need_folder(rights, FolderResource { store: self.servers.store.clone(), path: layout.root.clone() });
+        if table.is_some() {
+            let name = layout.table.wildcard().to_lowercase();
+            let name = if name.contains('.') { name } else { format!("default.{name}") };
+            let accesses = [Access::Select, Access::Alter].into_iter().chain(config.create.then_some(Access::Create));
+            rights.need(TableResource { metastore: self.servers.metastore.clone(), name }, accesses);
+        }
+    }
+
+    fn bind(&self, identity: Identity) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(FolderSink(Arc::new(Folder::new(&self.servers, self.settings.clone(), &identity)?))))
+    }
+}
+
+struct FolderSink(Arc<Folder>);
+
+impl FolderSink {
+    /// The name and location of `hive_table`, unless they depend on the rows.
+    fn fixed_table(&self) -> Option<(&Tables, &str, String)> {
+        let (tables, layout) = (self.0.tables.as_ref()?, &self.0.settings.layout);
+        Some((tables, layout.table.constant()?, tables.plan.location(&layout.folder.outline())))
+    }
+}
+
+#[async_trait(?Send)]
+impl Sink for FolderSink {
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::OwnStore
+    }
+
+    async fn probe(&self) -> Result<String> {
+        self.0.check_writable().await?;
+        let ledger = if self.stored().await?.is_empty() { "nothing written yet" } else { "its ledger is readable" };
+        let Some((tables, name, location)) = self.fixed_table() else { return Ok(ledger.to_owned()) };
+        Ok(format!("{ledger}; {}", tables.probe(name, &location).await?))
+    }
+
+    async fn open(&self, claim: &Claim, group: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)> {
+        let (task, positions) = self.0.take_over(claim).await?;
+        if let Some((tables, name, location)) = self.fixed_table() {
+            tables.columns(name, &location).await?;
+        }
+        let success = SuccessWriter::new(&self.0, &claim.owner, group.subscription());
+        let namer =
+            Rc::new(FileNamer { folder: self.0.clone(), owner: claim.owner.clone(), task, files_made: 0.into() });
+        Ok((Box::new(FileWriter::new(namer, success, positions.clone())), positions))
+    }
+
+    async fn place(&self, claim: &Claim) -> Result<()> {
+        self.0.take_over(claim).await.map(drop)
+    }
+
+    async fn stored(&self) -> Result<Positions> {
+        Ok(self.0.ledger.read().await?.claims.positions())
+    }
+
+    async fn row_count(&self) -> Result<(Positions, Option<RowCount>)> {
+        row_count::take(&self.0).await.map(|(positions, row_count)| (positions, Some(row_count)))
+    }
+}

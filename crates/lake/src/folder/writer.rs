@@ -1,0 +1,236 @@
+//! One worker's writing: when to sync its files, end them and commit.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use landfall_api::writer::{CommitKind, Due, Writer};
+use landfall_core::config::Interval;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::{Position, Positions, Rows};
+use tokio::time::Instant;
+
+use super::layout::Routed;
+use super::ledger::{LedgerState, ListedFile};
+use super::rotation::{FileNamer, Rotation, listed};
+use super::success::SuccessWriter;
+use crate::store::Renamed;
+
+const DEFAULT_COMMIT_INTERVAL: Interval = Interval::secs(10);
+
+pub struct FileWriter {
+    namer: Rc<FileNamer>,
+    /// The process's writers each hold a clone, and share `memory` evenly.
+    company: Arc<()>,
+    success: Option<SuccessWriter>,
+    committed: Positions,
+    /// The open files, as the ledger lists them.
+    tailed: Vec<ListedFile>,
+    current: Option<Current>,
+}
+
+struct Current {
+    rotation: Rotation,
+    /// The value of `rotate.on_change`.
+    value: String,
+    /// Whether that value has come to its end.
+    is_over: bool,
+    opened_at: Instant,
+    written_at: Instant,
+    /// When the first of them was written, and how many there are.
+    unsynced: Option<(Instant, u64)>,
+    uncommitted_since: Option<Instant>,
+}
+
+impl Current {
+    fn new(namer: &Rc<FileNamer>, value: &str) -> Self {
+        Self {
+            rotation: Rotation::new(namer),
+            value: value.to_owned(),
+            is_over: false,
+            opened_at: Instant::now(),
+            written_at: Instant::now(),
+            unsynced: None,
+            uncommitted_since: None,
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.is_over || self.rotation.files.is_full()
+    }
+}
+
+impl FileWriter {
+    pub fn new(namer: Rc<FileNamer>, success: Option<SuccessWriter>, committed: Positions) -> Self {
+        Self { company: namer.folder.writers.clone(), namer, success, committed, tailed: Vec::new(), current: None }
+    }
+
+    /// Takes rows until one has another value of `rotate.on_change` and a commit can fall before it.
+    async fn take(&mut self, current: &mut Current, routed: &Routed) -> Result<usize> {
+        let (settings, rows) = (self.namer.folder.settings.clone(), &routed.rows);
+        let value = |row: usize| settings.layout.route(routed, row).change;
+        let mut start = 0;
+        while start < rows.len() {
+            if value(start) != current.value {
+                if start == 0 || rows.origin(start - 1) != rows.origin(start) {
+                    current.is_over = true;
+                    return Ok(start);
+                }
+                current.rotation.files.end_files().await?;
+                value(start).clone_into(&mut current.value);
+            }
+            let end = routed.end_of_run(start..rows.len(), |row| value(row) != current.value);
+            start += self.take_run(&mut current.rotation, routed, start..end).await?;
+            if start < end {
+                return Ok(start);
+            }
+        }
+        current.is_over = settings.layout.changes_per_record;
+        Ok(start)
+    }
+
+    async fn take_run(&mut self, rotation: &mut Rotation, routed: &Routed, rows: Range<usize>) -> Result<usize> {
+        let folder = &self.namer.folder;
+        let series = rotation.sort(routed, rows.clone()).await?;
+        let started = listed(&rotation.files.start_tailed().await?);
+        if !started.is_empty() {
+            self.tailed.extend_from_slice(&started);
+            folder.ledger.update(|state| self.enter(state, &self.committed, &self.tailed)).await?;
+            if folder.publish_all(&started).await?.contains(&Renamed::NoSource) {
+                return Err(Error::fenced());
+            }
+        }
+        let taken = rotation.files.write(&routed.rows.slice(rows), &series).await?;
+        let writers = (Arc::strong_count(&self.company) - 1).max(1);
+        rotation.files.make_room(folder.settings.config.memory.0 as usize / writers).await?;
+        Ok(taken)
+    }
+
+    /// Store that this owner listed earlier are among `files`, or are finished by now.
+    fn enter(&self, state: &mut LedgerState, positions: &Positions, files: &[ListedFile]) -> Result<()> {
+        state.claims.advance(&self.namer.owner, positions)?;
+        state.files.retain(|listed| listed.owner != self.namer.owner);
+        state.files.extend_from_slice(files);
+        Ok(())
+    }
+
+    /// Commits to the ledger, with what `_SUCCESS` rests on.
+    async fn record(&self, positions: &Positions, files: &[ListedFile], rotation: &Rotation) -> Result<()> {
+        let change = |state: &mut LedgerState| {
+            self.enter(state, positions, files)?;
+            let Some(success) = &self.success else { return Ok(Vec::new()) };
+            Ok(state.completion.enter(&success.marks, rotation.periods()))
+        };
+        for late in self.namer.folder.ledger.update(change).await? {
+            self.success.iter().for_each(|success| success.warn_of_late(late));
+        }
+        Ok(())
+    }
+
+    fn ends_at(&self, current: &Current) -> Option<Instant> {
+        let rotate = &self.namer.folder.settings.config.rotate;
+        let aged = rotate.age().map(|age| current.opened_at + age);
+        let idle = rotate.idle.map(|idle| current.written_at + idle.0);
+        [aged, idle, current.is_full().then_some(current.written_at)].into_iter().flatten().min()
+    }
+
+    async fn end_files(&self, mut rotation: Rotation, positions: &Positions) -> Result<()> {
+        let folder = &self.namer.folder;
+        let tailed = rotation.files.end_files().await?;
+        let whole = listed(rotation.files.ended());
+        let all = listed(tailed.iter().map(|file| &file.written).chain(rotation.files.ended()));
+        self.record(positions, &all, &rotation).await?;
+        // Closed only after the commit, so that a closed file is never cut.
+        let paths = all.iter().map(|file| folder.final_path(&file.name));
+        try_join_all(tailed.into_iter().zip(paths).map(|(file, path)| file.close_published(path))).await?;
+        folder.publish_all(&whole).await?;
+        folder.settle(&self.namer.owner, &all).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Writer for FileWriter {
+    async fn write(&mut self, rows: &Rows) -> Result<usize> {
+        let layout = &self.namer.folder.settings.layout;
+        let routed = Routed::of(rows)?;
+        let mut current =
+            self.current.take().unwrap_or_else(|| Current::new(&self.namer, layout.route(&routed, 0).change));
+        let taken = self.take(&mut current, &routed).await?;
+        // A replay knows nothing of how far the pipeline itself has come.
+        self.success.take_if(|_| !rows.source.originals.is_empty());
+        if let Some(success) = &mut self.success {
+            success.note(&routed, taken);
+        }
+        current.written_at = Instant::now();
+        current.unsynced.get_or_insert((current.written_at, 0)).1 += taken as u64;
+        current.uncommitted_since.get_or_insert(current.written_at);
+        self.current = Some(current);
+        Ok(taken)
+    }
+
+    fn due(&self) -> Option<Due> {
+        let config = &self.namer.folder.settings.config;
+        let check = self.success.as_ref().and_then(|success| success.next_check).map(Due::upkeep);
+        let Some(current) = &self.current else { return check };
+        let interval = config.commit_interval.unwrap_or(DEFAULT_COMMIT_INTERVAL);
+        let commit =
+            current.uncommitted_since.filter(|_| current.rotation.files.is_tailed()).map(|since| since + interval.0);
+        let hsync = config.sync.as_ref().zip(current.unsynced).map(|(sync, (since, records))| {
+            let enough = sync.records.is_some_and(|limit| records >= limit.get());
+            Due::upkeep(if enough { current.written_at } else { since + sync.interval.0 })
+        });
+        [self.ends_at(current).map(Due::commit), commit.map(Due::commit), hsync, check].into_iter().flatten().min()
+    }
+
+    fn is_clean(&self) -> bool {
+        self.current.as_ref().is_none_or(|current| current.uncommitted_since.is_none())
+    }
+
+    fn is_full(&self) -> bool {
+        self.current.as_ref().is_some_and(Current::is_full)
+    }
+
+    async fn upkeep(&mut self) -> Result<()> {
+        if let Some(current) = &mut self.current {
+            current.unsynced = None;
+            current.rotation.files.sync().await?;
+        }
+        match &mut self.success {
+            Some(success) if success.next_check.is_some_and(|at| at <= Instant::now()) => success.check().await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn commit(&mut self, positions: &Positions, kind: CommitKind) -> Result<()> {
+        let last = kind.is_last();
+        let next = |position: &Position| position.next;
+        let goes_on = |current: &Current| {
+            !last && current.rotation.files.is_tailed() && self.ends_at(current).is_none_or(|at| Instant::now() < at)
+        };
+        match self.current.as_ref().map(goes_on).zip(self.current.take()) {
+            // Only a check was due. A worker that has nothing to save must not fail for having been deposed.
+            None if last && self.committed.values().map(next).eq(positions.values().map(next)) => {}
+            None => self.record(positions, &[], &Rotation::new(&self.namer)).await?,
+            Some((false, current)) => {
+                self.end_files(current.rotation, positions).await?;
+                self.tailed.clear();
+            }
+            Some((true, mut current)) => {
+                self.tailed = listed(&current.rotation.files.sync().await?);
+                self.record(positions, &self.tailed, &current.rotation).await?;
+                self.namer.folder.register(&self.tailed).await?;
+                self.current = Some(Current { unsynced: None, uncommitted_since: None, ..current });
+            }
+        }
+        self.committed = positions.clone();
+        let Some(success) = &mut self.success else { return Ok(()) };
+        success.next_check = Some(Instant::now());
+        if last { success.check().await } else { Ok(()) }
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        self.namer.folder.sweep().await
+    }
+}

@@ -1,0 +1,158 @@
+//! The sink's keys, and the table that they describe.
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use landfall_core::config::{Interval, Size};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::FieldSource;
+use landfall_core::record::schema::{max_chars, parse_columns};
+use landfall_expr::Selection;
+use landfall_formats::file::FileFormat;
+use landfall_formats::orc::Compression;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::buckets::Bucketing;
+use super::partitions::Partitioning;
+use crate::hive::catalog::{Evolve, Mapping, check_fit, column_for, storage_for};
+use crate::hive::metastore::{Buckets, Column, Storage, Table, TableName};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// `database.table`. Fields go to the columns of the same name.
+    pub(super) table: TableName,
+    /// The columns of the table that `create` makes; by default, the fields as they are.
+    schema: Option<String>,
+    /// Makes the table if it is missing.
+    #[serde(default)]
+    pub(super) create: bool,
+    /// The fields that are the table's partition keys, in their order. Partitions are added as rows need them.
+    #[serde(default)]
+    partitioned_by: Vec<String>,
+    /// The table's buckets. Those of an existing table are followed without it.
+    clustered_by: Option<ClusteredBy>,
+    /// Has `create` make an insert-only table instead of a full-ACID one. An existing one is recognised without it.
+    #[serde(default)]
+    insert_only: bool,
+    /// The files of an insert-only table, as in the HDFS sink. ORC and Parquet tables are followed without it.
+    pub(super) format: Option<FileFormat>,
+    /// `"add_columns"` adds a column to the table for each field that has none.
+    #[serde(default)]
+    pub(super) evolve: Evolve,
+    /// Each worker commits this often while it has rows: a delta in each partition that got some, which every query
+    /// must open until Hive compacts it.
+    #[serde(default = "default_commit_interval")]
+    pub(super) commit_interval: Interval,
+    /// What each worker may hold for this sink. It commits early rather than take more.
+    #[serde(default = "default_memory")]
+    pub(super) worker_memory: Size,
+    /// Of ORC files, if there is no `format`; by default the table's `orc.compress`, or else zlib. zstd needs Hive 4.
+    pub(super) compression: Option<Compression>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ClusteredBy {
+    /// The fields whose hash picks a row's bucket.
+    fields: Vec<String>,
+    /// How many buckets each partition has, up to 4,096.
+    buckets: i32,
+}
+
+fn default_commit_interval() -> Interval {
+    Interval::secs(15)
+}
+
+fn default_memory() -> Size {
+    Size::mib(256)
+}
+
+/// All that is known before any server is asked.
+pub struct Settings {
+    pub config: Config,
+    pub selection: Selection,
+    /// The table that `create` makes.
+    pub blueprint: Table,
+    /// If the pipeline names the keys.
+    pub partitioning: Option<Partitioning>,
+    /// The fields bound for a VARCHAR or CHAR, and how many characters that holds.
+    pub limits: Vec<(String, usize)>,
+}
+
+impl Settings {
+    pub fn new(config: Config, selection: Selection) -> Result<Self> {
+        let fields = selection.schema();
+        let declared = match &config.schema {
+            Some(list) => parse_columns(list).and_then(|declared| check_declared(declared, fields)).at("schema")?,
+            None => fields.clone(),
+        };
+        let keys = partition_keys(&config.partitioned_by, &declared, fields).at("partitioned_by")?;
+        let partitioning =
+            (!keys.is_empty()).then(|| Partitioning::new(&keys, fields)).transpose().at("partitioned_by")?;
+        let columns = declared.fields().iter().map(|field| column_for(field));
+        let kind = if config.insert_only { "insert_only" } else { "default" };
+        let parameters = [("transactional", "true"), ("transactional_properties", kind), ("bucketing_version", "2")];
+        let mut blueprint = Table {
+            storage: Storage::orc(),
+            columns: columns.filter(|column| !keys.contains(column)).collect(),
+            partition_keys: keys,
+            parameters: parameters.map(|(key, value)| (key.into(), value.into())).into(),
+            ..Table::default()
+        };
+        if blueprint.columns.is_empty() {
+            return Err(Error::setup("partitioned_by: a table needs a column besides its partition keys"));
+        }
+        if let Some(clustered_by) = &config.clustered_by {
+            blueprint.buckets = Some(clustered_by.buckets(&blueprint, fields).at("clustered_by")?);
+        }
+        if let Some(format) = &config.format {
+            if !config.insert_only || config.compression.is_some() || matches!(format, FileFormat::Bytes(_)) {
+                return Err(Error::setup(
+                    "format: it needs `insert_only = true`, has a `compression` of its own, and cannot be bytes",
+                ));
+            }
+            let columns = Mapping::new(fields, &blueprint)?.schema;
+            format.validate(&columns, false)?;
+            blueprint.storage = storage_for(format, &columns, format.codec_extension()).at("format")?;
+        }
+        let limits = declared.fields().iter().filter_map(|column| Some((column.name().clone(), max_chars(column)?)));
+        Ok(Self { limits: limits.collect(), config, selection, blueprint, partitioning })
+    }
+}
+
+impl ClusteredBy {
+    fn buckets(&self, table: &Table, fields: &Schema) -> Result<Buckets> {
+        if self.fields.is_empty() {
+            return Err(Error::setup("`fields` is empty; name those whose hash picks the bucket"));
+        }
+        let names = self.fields.iter().map(|name| Ok(written_field(name, fields)?.name().to_lowercase()));
+        let buckets = Buckets { columns: names.collect::<Result<_>>()?, count: self.buckets, is_sorted: false };
+        Bucketing::new(table, &buckets, &Mapping::new(fields, table)?.schema)?;
+        Ok(buckets)
+    }
+}
+
+fn written_field<'a>(name: &str, fields: &'a Schema) -> Result<&'a Field> {
+    match FieldSource::find(name, fields)? {
+        (FieldSource::Column(index), _) => Ok(fields.field(index)),
+        _ => Err(Error::setup(format_args!("`{name}` is written only if `fields` lists it"))),
+    }
+}
+
+fn check_declared(declared: SchemaRef, fields: &Schema) -> Result<SchemaRef> {
+    declared.fields().iter().try_for_each(|column| check_fit(written_field(column.name(), fields)?, column))?;
+    Ok(declared)
+}
+
+/// `schema` may give a key's type, but need not list it.
+fn partition_keys(names: &[String], declared: &Schema, fields: &Schema) -> Result<Vec<Column>> {
+    let mut keys = Vec::new();
+    for name in names {
+        let key = column_for(written_field(name, declared).or_else(|_| written_field(name, fields))?);
+        if keys.contains(&key) {
+            return Err(Error::setup(format_args!("`{name}` is named twice")));
+        }
+        keys.push(key);
+    }
+    Ok(keys)
+}

@@ -1,0 +1,110 @@
+//! The files of one transaction: one for each partition and bucket that gets rows.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use indexmap::IndexSet;
+use landfall_api::Limits;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::Rows;
+
+use super::partitions;
+use super::table::AcidTable;
+use super::transactions::Txn;
+use crate::concurrent::each;
+use crate::open_files::{NewFile, OpenFiles, Overflow, Policy, Series};
+use crate::store::Store;
+
+pub struct DeltaFiles {
+    pub txn: Txn,
+    table: Arc<AcidTable>,
+    store: Arc<dyn Store>,
+    memory: usize,
+    /// An unpartitioned table has none, and only index 0.
+    partitions: IndexSet<String>,
+    /// By the index of a partition, and a bucket.
+    files: OpenFiles<(usize, u16), Bucket>,
+}
+
+/// A series of one file.
+struct Bucket {
+    table: Arc<AcidTable>,
+    /// The staging folder of its delta.
+    folder: String,
+    write_id: i64,
+    number: u16,
+}
+
+impl DeltaFiles {
+    pub fn new(txn: Txn, table: Arc<AcidTable>, store: Arc<dyn Store>, memory: usize, limits: Limits) -> Self {
+        // An early commit costs a delta, which the compactor merges. An append would cost each file a round of calls.
+        let policy = Policy { streams: limits.streamed_files, tails: false, overflow: Overflow::EndFiles };
+        Self { txn, table, files: OpenFiles::new(store.clone(), policy), store, memory, partitions: IndexSet::new() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.files.is_full()
+    }
+
+    /// Returns how many of the rows it took.
+    pub async fn write(&mut self, rows: &Rows) -> Result<usize> {
+        let arranged = Rows { columns: self.table.mapping.arrange(&rows.columns)?, ..rows.clone() };
+        let names = self.table.partitioning.as_ref().map(|partitioning| partitioning.names(rows)).transpose()?;
+        let buckets = self.table.bucketing.as_ref().map(|bucketing| bucketing.buckets(&arranged.columns));
+        let (mut series, mut last) = (Vec::new(), None);
+        for row in 0..if names.is_none() && buckets.is_none() { 1 } else { rows.len() } {
+            let partition = names.as_ref().map_or(Ok(0), |names| self.partition(names.value(row)))?;
+            let key = (partition, buckets.as_ref().map_or(0, |buckets| buckets[row]));
+            let known = last.filter(|&(last_key, _)| last_key == key);
+            series.push(last.insert(known.unwrap_or_else(|| (key, self.series(key)))).1);
+        }
+        let taken = self.files.write(&arranged, &series).await?;
+        self.files.make_room(self.memory).await?;
+        Ok(taken)
+    }
+
+    fn partition(&mut self, name: &str) -> Result<usize> {
+        if let Some(index) = self.partitions.get_index_of(name) {
+            return Ok(index);
+        }
+        if let Some(fault) = partitions::fault(name) {
+            return Err(Error::halt(format_args!(
+                "{fault}. List the table's partition keys in `partitioned_by`, and such rows become dead letters"
+            )));
+        }
+        Ok(self.partitions.insert_full(name.to_owned()).0)
+    }
+
+    fn series(&mut self, key @ (partition, number): (usize, u16)) -> usize {
+        self.files.find(&key).unwrap_or_else(|| {
+            let (folder, write_id) = (self.txn.staging(partition), self.txn.write_id);
+            self.files.add(key, Bucket { table: self.table.clone(), folder, write_id, number })
+        })
+    }
+
+    /// Closes every file, and returns the names of the partitions in the order of their deltas.
+    pub async fn finish(mut self) -> Result<Vec<String>> {
+        self.files.end_files().await?;
+        if self.table.format.is_full_acid() {
+            each(0..self.partitions.len().max(1), async |delta: usize| self.write_version(delta).await).await?;
+        }
+        Ok(self.partitions.into_iter().collect())
+    }
+
+    /// Hive does without it, but Presto does not.
+    async fn write_version(&self, delta: usize) -> Result<()> {
+        let path = format!("{}/_orc_acid_version", self.txn.staging(delta));
+        let mut file = self.store.create(&path).await?;
+        file.write(Bytes::from_static(b"2")).await?;
+        file.close(&path).await
+    }
+}
+
+impl Series for Bucket {
+    type Label = ();
+
+    fn next_file(&self) -> Result<NewFile<()>> {
+        let (name, encoder) = self.table.format.begin(&self.table.mapping.schema, self.write_id, self.number)?;
+        Ok(NewFile { label: (), staged_path: format!("{}/{name}", self.folder), encoder })
+    }
+}

@@ -1,0 +1,18 @@
+//! Hive's transactional tables: for each commit a delta in every partition that got rows, all in the
+//! transaction that stores the positions.
+
+mod buckets;
+mod commit_lock;
+mod compaction;
+mod config;
+mod deltas;
+mod format;
+mod partitions;
+mod sink;
+mod stored_value;
+mod table;
+mod transactions;
+mod warehouse;
+mod writer;
+
+pub use self::config::Config;

@@ -1,0 +1,87 @@
+//! The partition of each row, and where a new one is put.
+
+use arrow::array::StringArray;
+use arrow::datatypes::{DataType, SchemaRef};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::schema::parse_column;
+use landfall_core::record::text::excerpt;
+use landfall_core::record::{FieldSource, Rows};
+use landfall_expr::Template;
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use crate::hive::catalog::{NewPartition, check_fit};
+use crate::hive::metastore::Column;
+use crate::hive::partition_name::{escape, refusal, unescape};
+
+/// What HDFS allows a folder's name by default.
+const MAX_FOLDER_BYTES: usize = 255;
+
+pub struct Partitioning(Template);
+
+impl Partitioning {
+    /// Each key takes its value from the field of its name.
+    pub fn new(keys: &[Column], fields: &SchemaRef) -> Result<Self> {
+        let step = |key: &Column| {
+            let (FieldSource::Column(_), field) = FieldSource::find(&key.name, fields)? else {
+                return Err(Error::setup("it is written only if `fields` lists it"));
+            };
+            let column = parse_column(&key.name, &key.hive_type)?;
+            if column.data_type() != &DataType::Utf8 {
+                check_fit(&field, &column)?;
+            }
+            let mut step = String::new();
+            escape(Some(&key.name), &mut step);
+            Ok(format!("{step}={{{}}}", key.name))
+        };
+        let steps = keys.iter().map(|key| step(key).at(format_args!("the partition key `{}`", key.name)));
+        Template::plan(&steps.collect::<Result<Vec<_>>>()?.join("/"), fields).map(Self)
+    }
+
+    /// As Hive spells them.
+    pub fn names(&self, rows: &Rows) -> Result<StringArray> {
+        self.0.render(rows, escape)
+    }
+}
+
+/// Why there can be no partition of this name.
+pub fn fault(name: &str) -> Option<String> {
+    let folder_bytes = |step: &str| step.bytes().map(|byte| if byte.is_ascii() { 1 } else { 3 }).sum::<usize>();
+    let is_long = |step| folder_bytes(step) > MAX_FOLDER_BYTES;
+    let why = if name.len() * 3 > MAX_FOLDER_BYTES && name.split('/').any(is_long) {
+        "is too long: escaped, a key and its value may take 255 bytes"
+    } else {
+        refusal(name)?
+    };
+    Some(format!("the partition `{}` {why}", excerpt(name)))
+}
+
+/// Its folder is in ASCII whatever its values are, since Hive's compactor would empty any other.
+pub fn new_partition(name: &str, table_location: &str) -> NewPartition {
+    let values = name.split('/').filter_map(|step| Some(unescape(step.split_once('=')?.1).into_owned()));
+    let location = format!("{}/{}", table_location.trim_end_matches('/'), utf8_percent_encode(name, CONTROLS));
+    NewPartition { name: name.to_owned(), values: values.collect(), location }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_keeps_its_text_and_its_folder_is_ascii() {
+        let partition = new_partition("a=ö x/b=%25C3%2F..", "hdfs://nn/t/");
+        assert_eq!(partition.values, ["ö x", "%C3/.."]);
+        assert_eq!(partition.location, "hdfs://nn/t/a=%C3%B6 x/b=%25C3%2F..");
+    }
+
+    #[test]
+    fn names_are_refused_only_past_the_limits() {
+        let step = |text: &str, count| format!("k={}", text.repeat(count));
+        let steps = |count| vec![step("x", 253); count].join("/");
+        for name in [step("x", 253), step("ö", 42), steps(3), "a=x /b=%2500".into()] {
+            assert_eq!(fault(&name), None);
+        }
+        for name in [step("x", 254), step("ö", 43), steps(3) + "/k=x", "a=x ".into(), "a=%00".into()] {
+            assert!(fault(&name).is_some(), "{name}");
+        }
+    }
+}

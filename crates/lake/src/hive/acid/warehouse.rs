@@ -1,0 +1,57 @@
+//! What a process's workers share of the sink: its servers, and the table as it is found there.
+
+use std::sync::Arc;
+
+use landfall_api::Limits;
+use landfall_api::claims::Claim;
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::Positions;
+
+use super::compaction::CompactionWatch;
+use super::config::Settings;
+use super::table::AcidTable;
+use super::transactions::Transactions;
+use crate::hive::catalog::{Catalog, Mapping};
+use crate::hive::metastore::{Metastore, Table};
+use crate::store::FileSystem;
+
+pub struct Warehouse {
+    pub settings: Arc<Settings>,
+    pub metastore: Arc<dyn Metastore>,
+    pub files: Arc<dyn FileSystem>,
+    pub catalog: Catalog,
+    pub transactions: Transactions,
+    pub compaction_watch: CompactionWatch,
+    pub limits: Limits,
+}
+
+impl Warehouse {
+    pub fn acid_table(&self, table: Table, mapping: Mapping) -> Result<AcidTable> {
+        AcidTable::new(table, mapping, &self.settings, self.files.as_ref()).at(self.catalog.place())
+    }
+
+    /// The table as it is now, with the columns that `evolve` adds.
+    pub async fn table(&self, create: bool) -> Result<AcidTable> {
+        let table = self.catalog.load(create.then_some(&self.settings.blueprint)).await?;
+        let mapping = self.catalog.compare(&table)?;
+        let found = self.acid_table(table, mapping)?;
+        Ok(AcidTable { mapping: self.catalog.fit(&found.table).await?, ..found })
+    }
+
+    pub async fn check_metastore(&self) -> Result<()> {
+        if self.metastore.setting("metastore.rawstore.impl").await?.is_some_and(|class| class.contains("CachedStore")) {
+            return Err(Error::setup(
+                "the metastore uses CachedStore, which can return a position that is out of date; use one without it",
+            ));
+        }
+        Ok(())
+    }
+
+    pub async fn take_over(&self, claim: &Claim) -> Result<(AcidTable, Positions)> {
+        self.check_metastore().await?;
+        let table = self.table(self.settings.config.create).await?;
+        let positions = self.transactions.claim(claim, &table.table, &table.location).await?;
+        self.transactions.sweep(&table.location).await?;
+        Ok((table, positions))
+    }
+}

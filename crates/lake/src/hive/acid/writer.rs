@@ -1,0 +1,155 @@
+//! One worker's open transaction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use landfall_api::claims::Owner;
+use landfall_api::writer::{CommitKind, Due, Writer};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::{Positions, Rows};
+use tokio::time::{Instant, sleep};
+
+use super::deltas::DeltaFiles;
+use super::partitions::new_partition;
+use super::table::AcidTable;
+use super::transactions::{Deltas, Txn};
+use super::warehouse::Warehouse;
+use crate::hive::catalog::NewPartition;
+
+/// Far below the 300 s after which Hive gives a transaction up by default.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct DeltaWriter {
+    warehouse: Arc<Warehouse>,
+    owner: Owner,
+    table: Arc<AcidTable>,
+    /// A transaction is open only while there are rows, since an open one holds up compaction.
+    open: Option<Open>,
+}
+
+struct Open {
+    files: DeltaFiles,
+    begun_at: Instant,
+    heartbeat_at: Instant,
+}
+
+impl DeltaWriter {
+    pub fn new(warehouse: Arc<Warehouse>, owner: Owner, table: AcidTable) -> Self {
+        Self { warehouse, owner, table: Arc::new(table), open: None }
+    }
+
+    async fn begin(&mut self) -> Result<Open> {
+        let Warehouse { transactions, files, settings, limits, .. } = &*self.warehouse;
+        let txn = transactions.begin(&self.owner, &self.table.location, self.table.partitioning.is_some()).await?;
+        // Under the transaction's lock, so it stays as it is. A column that was added meanwhile is filled from now on.
+        let table = self.warehouse.table(false).await.and_then(|table| match table.is_same_table(&self.table) {
+            true => Ok(table),
+            false => Err(Error::outage("the table was replaced or moved")),
+        });
+        let table = match table {
+            Ok(table) => table,
+            // The sink cannot open again until the table is mended, and the lock would keep anyone from doing so.
+            Err(error) => return transactions.abandon(txn).await.and(Err(error)),
+        };
+        self.table = Arc::new(table);
+        let files =
+            DeltaFiles::new(txn, self.table.clone(), files.clone(), settings.config.worker_memory.0 as usize, *limits);
+        Ok(Open { files, begun_at: Instant::now(), heartbeat_at: Instant::now() })
+    }
+
+    async fn finish(&self, files: DeltaFiles) -> Result<Deltas> {
+        let txn = files.txn.clone();
+        let finished = async {
+            let partitions = files.finish().await?;
+            Ok(Deltas { txn: txn.clone(), folders: self.ready_folders(&partitions).await?, partitions })
+        };
+        // Thousands of files and partitions take their time.
+        tokio::select! { biased;
+            deltas = finished => deltas,
+            error = self.keep_alive(&txn) => Err(error),
+        }
+    }
+
+    async fn keep_alive(&self, txn: &Txn) -> Error {
+        loop {
+            sleep(HEARTBEAT_INTERVAL).await;
+            if let Err(error) = self.warehouse.transactions.heartbeat(txn).await {
+                return error;
+            }
+        }
+    }
+
+    /// Where the deltas go. Their statistics are removed, or Hive would go on answering `count(*)` from them.
+    async fn ready_folders(&self, names: &[String]) -> Result<Vec<String>> {
+        let Warehouse { metastore, files, catalog, settings, .. } = &*self.warehouse;
+        if self.table.partitioning.is_none() {
+            metastore.forget_statistics(&settings.config.table).await?;
+            return Ok(vec![self.table.location.clone()]);
+        }
+        let location = self.table.table.location.as_deref().unwrap_or_default();
+        let wanted: Vec<_> = names.iter().map(|name| new_partition(name, location)).collect();
+        let mut folders = Vec::new();
+        for (NewPartition { name, location, .. }, partition) in
+            wanted.iter().zip(catalog.add_partitions(&wanted).await?)
+        {
+            let folder = self.table.folder_of(&partition, files.as_ref());
+            let folder = folder.at(format_args!("{}: the partition {name}", catalog.place()))?;
+            // SET LOCATION does not make the folder.
+            if partition.location != *location {
+                files.make_folder(&folder).await?;
+            }
+            folders.push(folder);
+            if partition.has_statistics {
+                metastore.forget_partition_statistics(&settings.config.table, name).await?;
+            }
+        }
+        Ok(folders)
+    }
+}
+
+#[async_trait(?Send)]
+impl Writer for DeltaWriter {
+    async fn write(&mut self, rows: &Rows) -> Result<usize> {
+        let mut open = match self.open.take() {
+            Some(open) => open,
+            None => self.begin().await?,
+        };
+        let taken = open.files.write(rows).await?;
+        self.open = Some(open);
+        Ok(taken)
+    }
+
+    fn is_full(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.files.is_full())
+    }
+
+    fn due(&self) -> Option<Due> {
+        let open = self.open.as_ref()?;
+        let commit = Due::commit(open.begun_at + self.warehouse.settings.config.commit_interval.0);
+        Some(commit.min(Due::upkeep(open.heartbeat_at + HEARTBEAT_INTERVAL)))
+    }
+
+    async fn upkeep(&mut self) -> Result<()> {
+        let Some(open) = &mut self.open else { return Ok(()) };
+        open.heartbeat_at = Instant::now();
+        self.warehouse.transactions.heartbeat(&open.files.txn).await
+    }
+
+    async fn commit(&mut self, positions: &Positions, _: CommitKind) -> Result<()> {
+        let Warehouse { transactions, files, compaction_watch, .. } = &*self.warehouse;
+        let deltas = match self.open.take() {
+            Some(open) => Some(self.finish(open.files).await?),
+            None => None,
+        };
+        transactions.commit(&self.owner, positions, &self.table.location, deltas.as_ref()).await?;
+        if let Some(deltas) = deltas {
+            compaction_watch.look(files.as_ref(), &deltas.folders).await;
+        }
+        Ok(())
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        self.warehouse.transactions.sweep(&self.table.location).await
+    }
+}

@@ -1,0 +1,168 @@
+//! How a stream's fields become a table's columns: by name, and without loss.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::schema::{column_type, hive_type, max_chars, parse_column};
+
+use super::Evolve;
+use crate::hive::metastore::{Column, Table};
+
+pub struct Mapping {
+    /// The columns in the table's files, which leave out the partition keys.
+    pub schema: SchemaRef,
+    /// For each of them, the index of its field.
+    sources: Vec<Option<usize>>,
+    /// The fields that are neither a column nor a partition key.
+    pub(super) unplaced: Vec<FieldRef>,
+}
+
+impl Mapping {
+    /// Fails, with the reason, if a column cannot hold the field of its name.
+    pub fn new(fields: &Schema, table: &Table) -> Result<Self> {
+        let is_named = |field: &Field, column: &Column| field.name().to_lowercase() == column.name.to_lowercase();
+        let (mut columns, mut sources) = (Vec::new(), Vec::new());
+        for column in &table.columns {
+            let parsed = parse_column(&column.name, &column.hive_type).at(format_args!("column `{}`", column.name))?;
+            let source = fields.fields().iter().position(|field| is_named(field, column));
+            source.map_or(Ok(()), |source| check_fit(fields.field(source), &parsed))?;
+            columns.push(parsed);
+            sources.push(source);
+        }
+        let all = || table.columns.iter().chain(&table.partition_keys);
+        let unplaced = fields.fields().iter().filter(|field| !all().any(|column| is_named(field, column)));
+        let mapping = Self { schema: Arc::new(Schema::new(columns)), sources, unplaced: unplaced.cloned().collect() };
+        if mapping.sources.iter().all(Option::is_none) {
+            let leftovers = mapping.warning(Evolve::None).unwrap_or_default();
+            return Err(Error::setup(format_args!("no field has the name of a column ({leftovers})")));
+        }
+        Ok(mapping)
+    }
+
+    /// Rows of the stream as rows of the table's files.
+    pub fn arrange(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(column, source): (&FieldRef, &Option<usize>)| match source {
+            Some(index) => cast(rows.column(*index), column.data_type()),
+            None => Ok(new_null_array(column.data_type(), rows.num_rows())),
+        };
+        let columns: Vec<ArrayRef> =
+            self.schema.fields().iter().zip(&self.sources).map(column).collect::<Result<_, _>>()?;
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+
+    /// Names the fields that have no column, and the columns that have no field.
+    pub(super) fn warning(&self, evolve: Evolve) -> Option<String> {
+        let dropped = self.unplaced.iter().filter(|_| evolve == Evolve::None);
+        let unfilled = self.schema.fields().iter().zip(&self.sources).filter(|(_, source)| source.is_none());
+        let remarks: [(&str, Vec<&str>); 2] = [
+            ("fields without a column are dropped", dropped.map(|field| field.name().as_str()).collect()),
+            ("columns without a field are null", unfilled.map(|(column, _)| column.name().as_str()).collect()),
+        ];
+        let remarks = remarks.iter().filter(|(_, names)| !names.is_empty());
+        remarks
+            .map(|(remark, names)| format!("{remark}: {}", names.join(", ")))
+            .reduce(|first, second| format!("{first}; {second}"))
+    }
+}
+
+/// A VARCHAR or CHAR column takes only a field that is `limited` to its length, or less, before it is written.
+pub fn check_lengths(
+    table: &Table,
+    fields: &Schema,
+    limited: impl Fn(&Field) -> Option<usize>,
+    remedy: &str,
+) -> Result<()> {
+    for Column { name, hive_type } in table.columns.iter().chain(&table.partition_keys) {
+        let Some(room) = max_chars(&parse_column(name, hive_type)?) else { continue };
+        let field = fields.fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
+        if field.is_some_and(|field| limited(field.as_ref()).is_none_or(|limit| limit > room)) {
+            return Err(Error::setup(format_args!(
+                "Hive would cut long values of `{name} {hive_type}` short. {remedy}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A field fits a column that can hold each of its values exactly.
+pub fn check_fit(field: &Field, column: &Field) -> Result<()> {
+    use DataType::{Binary, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64, Utf8};
+    let digits = |data_type: &DataType| match *data_type {
+        Int8 => Some((3, 0)),
+        Int16 => Some((5, 0)),
+        Int32 => Some((10, 0)),
+        Int64 => Some((19, 0)),
+        Decimal128(precision, scale) => Some((precision as i8 - scale, scale)),
+        _ => None,
+    };
+    let fits = match (field.data_type(), column.data_type()) {
+        (Int8, Int16)
+        | (Int8 | Int16, Int32 | Float32)
+        | (Int8 | Int16 | Int32, Int64 | Float64)
+        | (Float32, Float64)
+        | (Utf8, Binary) => true,
+        (from, to @ Decimal128(..)) => {
+            digits(from).zip(digits(to)).is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1)
+        }
+        (from, to) => hive_type(from).eq_ignore_ascii_case(&hive_type(to)),
+    };
+    let (name, from, to) = (field.name(), hive_type(field.data_type()), column_type(column));
+    fits.then_some(()).ok_or_else(|| {
+        Error::setup(format_args!("the field `{name}` is {from}, which its {to} column cannot always hold; write \"CAST({name} AS {to}) AS {name}\" in `fields`"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{AsArray, Int32Array, StringArray};
+    use arrow::datatypes::Int64Type;
+    use landfall_core::record::schema::parse_columns;
+
+    use super::*;
+    use crate::hive::catalog::column_for;
+
+    fn map(fields: &str, columns: &str) -> Result<Mapping> {
+        let list = |list: &str| parse_columns(list).unwrap().fields().iter().map(|field| column_for(field)).collect();
+        let table = Table { columns: list(columns), partition_keys: list("day STRING"), ..Table::default() };
+        Mapping::new(&parse_columns(fields).unwrap(), &table)
+    }
+
+    #[test]
+    fn fields_go_by_name_and_the_rest_is_named() {
+        let mapping = map("Extra STRING, ID INT, Day STRING", "other INT, id BIGINT").unwrap();
+        let text: ArrayRef = Arc::new(StringArray::from(vec!["x"]));
+        let rows = [("Extra", text.clone()), ("ID", Arc::new(Int32Array::from(vec![7]))), ("Day", text)];
+        let arranged = mapping.arrange(&RecordBatch::try_from_iter(rows).unwrap()).unwrap();
+        assert_eq!((arranged.column(0).null_count(), arranged.column(1).as_primitive::<Int64Type>().value(0)), (1, 7));
+        let unfilled = "columns without a field are null: other";
+        assert_eq!(mapping.warning(Evolve::AddColumns).unwrap(), unfilled);
+        assert_eq!(
+            mapping.warning(Evolve::None).unwrap(),
+            format!("fields without a column are dropped: Extra; {unfilled}")
+        );
+    }
+
+    #[test]
+    fn a_short_column_takes_only_a_field_that_is_as_short() {
+        let columns = vec![Column { name: "x".into(), hive_type: "varchar(3)".into() }];
+        let table = Table { columns, ..Table::default() };
+        let fits = |fields: &str| check_lengths(&table, &parse_columns(fields).unwrap(), max_chars, "").is_ok();
+        assert_eq!(["X STRING", "x VARCHAR(4)", "x VARCHAR(3)", "y STRING"].map(fits), [false, false, true, true]);
+    }
+
+    #[test]
+    fn a_column_that_could_lose_a_value_is_refused() {
+        for (field, column) in [
+            ("BIGINT", "INT"),
+            ("INT", "FLOAT"),
+            ("DECIMAL(5,2)", "DECIMAL(5,1)"),
+            ("STRUCT<a:INT,b:INT>", "STRUCT<a:INT>"),
+        ] {
+            let error = map(&format!("x {field}"), &format!("x {column}")).err().unwrap().to_string();
+            assert!(error.contains("cannot always hold"), "{error}");
+        }
+    }
+}

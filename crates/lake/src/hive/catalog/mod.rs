@@ -1,0 +1,162 @@
+//! Hive tables as the sinks see them: made, compared with the stream, extended, and given partitions.
+
+mod mapping;
+mod storage;
+
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::{Field, SchemaRef};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::schema::column_type;
+use landfall_core::sync::lock;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::mapping::{Mapping, check_fit, check_lengths};
+pub use self::storage::{check_storage, storage_for};
+use super::metastore::{Column, Metastore, Table, TableName, TablePartition};
+use crate::store::Store;
+
+/// Keeps a call well within its deadline.
+const PARTITIONS_PER_CALL: usize = 100;
+
+/// What becomes of the fields for which a table has no column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Evolve {
+    /// They are dropped, and a warning names them.
+    #[default]
+    None,
+    /// They are added to the table, after its last column.
+    AddColumns,
+}
+
+/// The column that holds a field as it is.
+pub fn column_for(field: &Field) -> Column {
+    Column { name: field.name().to_lowercase(), hive_type: column_type(field) }
+}
+
+/// A table's partition keys, as in `day, hour`.
+pub fn key_list(table: &Table) -> String {
+    Vec::from_iter(table.partition_keys.iter().map(|key| key.name.as_str())).join(", ")
+}
+
+/// One table, and the stream that fills it. Nothing is cached, since anyone may alter the table.
+pub struct Catalog {
+    metastore: Arc<dyn Metastore>,
+    store: Arc<dyn Store>,
+    name: TableName,
+    fields: SchemaRef,
+    evolve: Evolve,
+    last_warning: Mutex<Option<String>>,
+}
+
+impl Catalog {
+    pub fn new(
+        metastore: Arc<dyn Metastore>,
+        store: Arc<dyn Store>,
+        name: TableName,
+        fields: SchemaRef,
+        evolve: Evolve,
+    ) -> Self {
+        Self { metastore, store, name, fields, evolve, last_warning: Mutex::default() }
+    }
+
+    pub async fn find(&self) -> Result<Option<Table>> {
+        self.metastore.table(&self.name).await
+    }
+
+    /// The table as it is now. A missing one is made as `create` describes it, or else is an error.
+    pub async fn load(&self, create: Option<&Table>) -> Result<Table> {
+        let mut table = self.find().await?;
+        if let (None, Some(create)) = (&table, create) {
+            self.metastore.create_table(&self.name, create).await?;
+            table = self.find().await?;
+        }
+        table.ok_or_else(|| {
+            Error::setup(format_args!("Hive has no table {}; make it, or set `create = true`", self.name))
+        })
+    }
+
+    /// Matches the fields to the table's columns, and changes nothing. It warns of those left over, once.
+    pub fn compare(&self, table: &Table) -> Result<Mapping> {
+        let mapping = Mapping::new(&self.fields, table).at(self.place())?;
+        let warning = mapping.warning(self.evolve);
+        let mut last_warning = lock(&self.last_warning);
+        if *last_warning != warning {
+            warning.iter().for_each(|warning| tracing::warn!("{}: {warning}", self.place()));
+            *last_warning = warning;
+        }
+        Ok(mapping)
+    }
+
+    /// [`Self::compare`], after adding the columns that `evolve` asks for. Call it only for a table that can be written.
+    pub async fn fit(&self, table: &Table) -> Result<Mapping> {
+        let mapping = self.compare(table)?;
+        if self.evolve == Evolve::None || mapping.unplaced.is_empty() {
+            return Ok(mapping);
+        }
+        let columns: Vec<Column> = mapping.unplaced.iter().map(|field| column_for(field)).collect();
+        self.metastore.add_columns(&self.name, &columns).await.at(self.place())?;
+        let mapping = self.compare(&self.load(None).await?)?;
+        if let Some(field) = mapping.unplaced.first() {
+            return Err(Error::outage(format_args!("the new column `{}` did not stay", field.name()))).at(self.place());
+        }
+        let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
+        tracing::info!("{}: added the columns {}", self.place(), names.join(", "));
+        Ok(mapping)
+    }
+
+    /// Adds those that are missing, and returns all in their order, as the metastore has them: one that
+    /// was there already may be elsewhere.
+    pub async fn add_partitions(&self, wanted: &[NewPartition]) -> Result<Vec<TablePartition>> {
+        let mut all = Vec::new();
+        for wanted in wanted.chunks(PARTITIONS_PER_CALL) {
+            all.extend(self.add_some_partitions(wanted).await.at(self.place())?);
+        }
+        Ok(all)
+    }
+
+    async fn add_some_partitions(&self, wanted: &[NewPartition]) -> Result<Vec<TablePartition>> {
+        let names: Vec<String> = wanted.iter().map(|partition| partition.name.clone()).collect();
+        let (mut was_missing, mut added) = (usize::MAX, Ok(()));
+        loop {
+            let found = self.metastore.partitions(&self.name, &names).await?;
+            let find = |partition: &NewPartition| found.iter().find(|found| found.values == partition.values);
+            let missing: Vec<&NewPartition> = wanted.iter().filter(|partition| find(partition).is_none()).collect();
+            let Some(first) = missing.first() else { return Ok(wanted.iter().filter_map(find).cloned().collect()) };
+            // Losing a race for one partition fails the whole call, so go on while anyone makes progress.
+            if std::mem::replace(&mut was_missing, missing.len()) <= missing.len() {
+                return added.and(Err(Error::outage(format_args!("the new partition {} did not stay", first.name))));
+            }
+            // The loser of such a race would delete any folder that it had made, with the winner's files.
+            for partition in &missing {
+                self.store.make_folder(&self.store.path_of(&partition.location)?).await?;
+            }
+            let new: Vec<TablePartition> = missing
+                .iter()
+                .map(|new| TablePartition {
+                    values: new.values.clone(),
+                    location: new.location.clone(),
+                    ..Default::default()
+                })
+                .collect();
+            added = self.metastore.add_partitions(&self.name, &new).await;
+        }
+    }
+
+    /// The start of a message about the table.
+    pub fn place(&self) -> String {
+        format!("the Hive table {}", self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewPartition {
+    /// As Hive spells it: `key=value/key=value`, escaped.
+    pub name: String,
+    /// Not escaped.
+    pub values: Vec<String>,
+    /// With the file system's address, as in a table's location.
+    pub location: String,
+}

@@ -1,0 +1,106 @@
+//! The Hive metastore: its tables, transactions and locks. No crate has the transaction calls.
+
+mod client;
+mod config;
+mod name;
+mod tables;
+
+use async_trait::async_trait;
+use landfall_core::error::Result;
+
+pub use self::client::connect;
+pub use self::config::HiveConfig;
+pub use self::name::TableName;
+pub use self::tables::{Buckets, Column, Storage, Table, TablePartition};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenTxn {
+    pub id: i64,
+    pub label: String,
+    /// Milliseconds since 1970, by the server's clock.
+    pub last_heartbeat: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lock {
+    pub id: i64,
+    pub acquired: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commit {
+    Done,
+    /// The transaction was aborted, or ended so long ago that the metastore has forgotten how.
+    Gone,
+}
+
+/// Transactions and locks belong to no connection, and a lock lasts as long as its transaction.
+/// A server's failure or refusal is an outage, after which the call may still have taken effect.
+#[async_trait(?Send)]
+pub trait Metastore: Send + Sync {
+    async fn table(&self, name: &TableName) -> Result<Option<Table>>;
+
+    /// Whether `commit` stores its key and value.
+    async fn stores_commit_values(&self) -> Result<bool>;
+
+    /// One of the server's `metastore.*` or `hive.*` settings.
+    async fn setting(&self, name: &str) -> Result<Option<String>>;
+
+    /// Creates a table, unless the name is taken. It is external if its parameters say `EXTERNAL=TRUE`.
+    async fn create_table(&self, name: &TableName, table: &Table) -> Result<()>;
+
+    /// Appends those that are missing, to the table and to its partitions.
+    async fn add_columns(&self, name: &TableName, columns: &[Column]) -> Result<()>;
+
+    /// Those of the named partitions that exist, in any order.
+    async fn partitions(&self, table: &TableName, names: &[String]) -> Result<Vec<TablePartition>>;
+
+    /// Adds those that are missing, with their values and locations, stored as the table is. It fails
+    /// as a whole if someone adds one of them at the same time.
+    async fn add_partitions(&self, table: &TableName, partitions: &[TablePartition]) -> Result<()>;
+
+    /// Creates a view that is only there to hold one parameter, unless the name is taken.
+    async fn create_view(&self, name: &TableName, key: &str, value: &str) -> Result<()>;
+
+    /// Removes the statistics from which Hive would answer `count(*)`, since no commit updates them.
+    async fn forget_statistics(&self, name: &TableName) -> Result<()>;
+
+    /// The same for a partition.
+    async fn forget_partition_statistics(&self, table: &TableName, name: &str) -> Result<()>;
+
+    /// The label, of at most 128 characters, shows as the transaction's host. The request is never
+    /// sent twice, since the caller would not hear of the transaction that the first one opened.
+    async fn open_txn(&self, label: &str) -> Result<i64>;
+
+    async fn open_txns(&self) -> Result<Vec<OpenTxn>>;
+
+    /// The ids of those that are open or aborted. The metastore forgets an abort once it has cleaned up after it.
+    async fn uncommitted_txns(&self) -> Result<Vec<i64>>;
+
+    async fn write_id(&self, txn: i64, table: &TableName) -> Result<i64>;
+
+    /// Must follow [`Self::write_id`] and precede every file: it is what keeps an aborted write hidden.
+    async fn lock_for_insert(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock>;
+
+    /// The same for the partitions that get files, by name. It also shows them to the compactor.
+    async fn report_partitions(&self, txn: i64, write_id: i64, table: &TableName, names: &[String]) -> Result<()>;
+
+    /// An exclusive lock on a made-up name of at most 128 characters, whose letter case does not count.
+    async fn lock_name(&self, txn: i64, fence: &str) -> Result<Lock>;
+
+    /// Whether the lock has been acquired by now.
+    async fn check_lock(&self, txn: i64, lock: i64) -> Result<bool>;
+
+    /// The transactions that hold the fence or wait for it, in their turn. A request is granted only when
+    /// its own transaction checks it, so a dead one that waits holds up those behind it too.
+    async fn lock_queue(&self, fence: &str) -> Result<Vec<i64>>;
+
+    async fn heartbeat(&self, txn: i64) -> Result<()>;
+
+    /// Commits, and atomically sets a parameter: a table's id, a key that exists and starts with `_meta`, and
+    /// a value. The server does so even while a lock is waiting. The request is never sent twice.
+    async fn commit(&self, txn: i64, parameter: Option<(i64, &str, &str)>) -> Result<Commit>;
+
+    /// True if the transaction is aborted, now or before; false if it is committed or forgotten.
+    async fn abort(&self, txn: i64) -> Result<bool>;
+}

@@ -1,0 +1,110 @@
+//! What the sinks ask of a store.
+//!
+//! Every store can stage a file where no reader looks, publish or delete it, and keep a small value that it compares
+//! and sets. A file system can also let a file grow under its final name, open a closed one again, and move a folder.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use landfall_core::error::Result;
+
+#[async_trait(?Send)]
+pub trait Store: Send + Sync {
+    /// The path in a location such as the metastore gives, which must be in this store.
+    fn path_of(&self, location: &str) -> Result<String>;
+
+    /// The inverse of `path_of`.
+    fn location_of(&self, path: &str) -> String;
+
+    /// The names in a folder, sorted. A missing folder is empty.
+    async fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Those of `list` that are folders.
+    async fn list_folders(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// `None` if the file is missing. Of a file that is still open, the last block is left out.
+    async fn read(&self, path: &str, bytes: Range<u64>) -> Result<Option<Bytes>>;
+
+    /// `None` if the path is missing.
+    async fn length(&self, path: &str) -> Result<Option<u64>>;
+
+    /// Fails if files cannot be written below this path, which need not exist, or `synced` while they grow.
+    /// It makes an empty file, and deletes it.
+    async fn check_writable(&self, path: &str, synced: bool) -> Result<()>;
+
+    async fn make_folder(&self, path: &str) -> Result<()>;
+
+    /// Begins a file. It makes missing folders, and fails if the file exists.
+    async fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
+
+    /// Gives a staged file its final name, in a folder that exists. Readers see it all at once.
+    async fn publish(&self, staged: &str, path: &str) -> Result<Renamed>;
+
+    /// The same, over a file that may be there.
+    async fn replace(&self, staged: &str, path: &str) -> Result<()>;
+
+    /// Deletes a file or a whole folder, if it is there. That stops a file's writer.
+    async fn delete(&self, path: &str) -> Result<()>;
+
+    /// The value that is kept in `folder`, which holds nothing else.
+    fn cell(self: Arc<Self>, folder: String) -> Box<dyn Cell>;
+
+    fn file_system(&self) -> Option<&dyn FileSystem> {
+        None
+    }
+}
+
+#[async_trait(?Send)]
+pub trait FileSystem: Store {
+    /// Atomic, for folders too. Renaming an open file does not stop its writer.
+    async fn rename(&self, from: &str, to: &str) -> Result<Renamed>;
+
+    /// Opens a closed file of `length` bytes again. It stops no one: no other writer may know of the file.
+    async fn append(&self, path: &str, length: u64) -> Result<Box<dyn Upload>>;
+
+    /// Stops a file's writer, and returns the final length, or `None` if the file is missing.
+    async fn recover(&self, path: &str) -> Result<Option<u64>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renamed {
+    Done,
+    NoSource,
+    TargetExists,
+}
+
+/// After any error the file is spoilt, and must be dropped and recovered.
+#[async_trait(?Send)]
+pub trait Upload {
+    /// Readers may see these bytes at any time from now on.
+    async fn write(&mut self, bytes: Bytes) -> Result<()>;
+
+    /// Makes all that was written durable and visible.
+    async fn sync(&mut self) -> Result<()>;
+
+    /// Syncs and closes the file, whose name is now `path`.
+    async fn close(self: Box<Self>, path: &str) -> Result<()>;
+}
+
+/// A small value that many processes change by compare-and-set. An error of the kind `Halt` says where it is damaged.
+#[async_trait(?Send)]
+pub trait Cell: Send + Sync {
+    async fn read(&self) -> Result<Contents>;
+
+    /// Stores `value` if the cell is still at `version`, and returns the new one. With `None` someone else came first,
+    /// or else this very call did and lost its answer, so a change may be applied twice.
+    async fn compare_and_set(&self, version: Option<&str>, value: Bytes) -> Result<Option<String>>;
+
+    /// Deletes what crashes and clashes have left behind.
+    async fn sweep(&self) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Contents {
+    /// It never recurs. `None` if the cell does not exist.
+    pub version: Option<String>,
+    /// The file that holds the value, and the value. `None` until it is first set.
+    pub value: Option<(String, Bytes)>,
+}

@@ -1,0 +1,90 @@
+//! The `[hdfs]` section, and what Hadoop's own files add to it.
+
+use std::collections::BTreeMap;
+
+use landfall_core::config::Interval;
+use landfall_net::site::{Site, list};
+use landfall_net::{default_timeout, properties};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HdfsConfig {
+    /// `hdfs://host:port` or `hdfs://nameservice`, spelled as in Hive's table locations; by default, `fs.defaultFS`.
+    pub url: Option<String>,
+    /// `host:port` of the name service's NameNodes; by default, as hdfs-site.xml says.
+    #[serde(default)]
+    pub namenodes: Vec<String>,
+    /// Hadoop's settings, over those in `HADOOP_CONF_DIR`.
+    #[serde(default, deserialize_with = "properties")]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub properties: BTreeMap<String, String>,
+    /// How long one call may take.
+    #[serde(default = "default_timeout")]
+    pub timeout: Interval,
+}
+
+impl Default for HdfsConfig {
+    fn default() -> Self {
+        Self { url: None, namenodes: Vec::new(), properties: BTreeMap::new(), timeout: default_timeout() }
+    }
+}
+
+impl HdfsConfig {
+    /// `properties` then holds all of Hadoop's.
+    pub fn completed(mut self, mut site: Site) -> Self {
+        site.overlay(std::mem::take(&mut self.properties));
+        let default_url = site.get("fs.defaultFS");
+        self.url = self.url.or(default_url.clone());
+        let authority = self.url.as_deref().and_then(|url| url.trim().split_once("://"));
+        if let (true, Some((_, authority))) = (self.namenodes.is_empty(), authority) {
+            let authority = authority.trim_end_matches('/');
+            self.namenodes = namenodes(&site, authority);
+            if self.namenodes.is_empty() && authority.contains(':') {
+                self.namenodes.push(authority.to_owned());
+            } else if self.namenodes.is_empty() && self.url == default_url {
+                self.namenodes.push(format!("{authority}:8020"));
+            }
+        }
+        self.properties = site.all();
+        self
+    }
+}
+
+/// The addresses of a name service's NameNodes.
+fn namenodes(site: &Site, service: &str) -> Vec<String> {
+    let ids = list(site.get(&format!("dfs.ha.namenodes.{service}")));
+    let names = ids.iter().map(|id| format!("{service}.{id}")).chain(ids.is_empty().then(|| service.to_owned()));
+    names.filter_map(|name| site.get(&format!("dfs.namenode.rpc-address.{name}"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use landfall_core::config::parse;
+    use landfall_net::site::Site;
+
+    use super::*;
+
+    #[test]
+    fn a_name_service_is_looked_up_unless_the_section_says_otherwise() {
+        let namenodes = |toml| {
+            let site = Site::from_iter([
+                ("fs.defaultFS", "hdfs://${cluster}/"),
+                ("cluster", "prod"),
+                ("dfs.ha.namenodes.prod", "a, b"),
+                ("dfs.namenode.rpc-address.prod.a", "one:8020"),
+                ("dfs.namenode.rpc-address.prod.b", "two:8020"),
+                ("dfs.namenode.rpc-address.lone", "three:8020"),
+                ("circle", "${circle}${circle}"),
+            ]);
+            parse::<HdfsConfig>(toml).unwrap().completed(site).namenodes.join(" ")
+        };
+        assert_eq!(namenodes(""), "one:8020 two:8020");
+        assert_eq!(namenodes("url = 'hdfs://lone'"), "three:8020");
+        assert_eq!(namenodes("url = 'hdfs://other:1'"), "other:1");
+        assert_eq!(namenodes("url = 'hdfs://unknown'"), "");
+        assert_eq!(namenodes("namenodes = ['mine:1']"), "mine:1");
+        assert_eq!(namenodes("properties.fs.defaultFS = 'hdfs://host'"), "host:8020");
+    }
+}

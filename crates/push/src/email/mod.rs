@@ -1,0 +1,7 @@
+//! Mail, by SMTP.
+
+mod sink;
+mod smtp;
+
+pub use self::sink::Config;
+pub use self::smtp::{Smtp, SmtpConfig, connect};

@@ -1,0 +1,7 @@
+//! Documents in a Solr collection.
+
+mod client;
+mod sink;
+
+pub use self::client::{Solr, SolrConfig, connect};
+pub use self::sink::Config;

@@ -1,0 +1,188 @@
+//! Adds documents to a Solr collection. One replaces the last with its id, so a replay ends in the same state.
+
+use std::num::NonZeroU16;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use async_trait::async_trait;
+use bytes::Bytes;
+use landfall_api::Client;
+use landfall_api::access::Access;
+use landfall_api::claims::Claim;
+use landfall_api::rights::{Resource, Rights};
+use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
+use landfall_api::writer::Writer;
+use landfall_core::config::Interval;
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::{Account, Positions, Rows};
+use landfall_expr::{Expression, Selection};
+use landfall_formats::encode::as_text;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::client::Solr;
+use crate::posting::{Endpoint, PostWriter};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// A collection, an alias or a core. It must exist.
+    collection: String,
+    /// SQL for a document's id. It replaces the last one with that id. Null or empty makes a dead letter.
+    id: String,
+    /// The collection's `uniqueKey`, which gets the id.
+    #[serde(default = "default_id_field")]
+    id_field: String,
+    /// The most documents in one request, which also ends at 1 MiB. Rows are sent as soon as they arrive.
+    #[serde(default = "default_batch_size")]
+    batch_size: NonZeroU16,
+    /// Solr's `commitWithin`: how soon searches find a document.
+    #[serde(default = "default_visible_within")]
+    visible_within: Interval,
+}
+
+fn default_id_field() -> String {
+    "id".to_owned()
+}
+
+fn default_batch_size() -> NonZeroU16 {
+    const { NonZeroU16::new(5000).unwrap() }
+}
+
+fn default_visible_within() -> Interval {
+    Interval::secs(1)
+}
+
+impl Config {
+    pub fn plan(self, input: &Input<'_>, solr: Client<Solr>) -> Result<Box<dyn SinkPlan>> {
+        let Self { collection, id, id_field, .. } = &self;
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !collection.chars().all(is_legal) || collection.trim_matches('.').is_empty() {
+            return Err(Error::setup(format_args!("collection: `{collection}` is not a Solr collection's name")));
+        }
+        let mut columns = input.selection()?.into_columns();
+        // With `id = "id"`, the field is the id, and no second one.
+        columns.retain(|(name, _)| name != id_field || !name.eq_ignore_ascii_case(id.trim()));
+        columns.insert(0, (id_field.clone(), Expression::plan(id, input.schema).at("id")?));
+        let selection = Selection::of(columns).at("fields")?;
+        let fields = selection.schema().fields().iter().enumerate().map(|(index, field)| {
+            Field::new(field.name(), if index == 0 { DataType::Utf8 } else { solr_type(field.data_type()) }, true)
+        });
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        Ok(Box::new(SolrPlan { solr, config: Arc::new(self), selection, schema }))
+    }
+}
+
+/// Solr wants a zone on its dates, and would take an object for a command to update a field, or for a child document.
+fn solr_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Date32 | DataType::Timestamp(..) => DataType::Timestamp(TimeUnit::Millisecond, Some("+00:00".into())),
+        DataType::List(item) if !item.data_type().is_nested() => DataType::new_list(solr_type(item.data_type()), true),
+        nested if nested.is_nested() => DataType::Utf8,
+        plain => plain.clone(),
+    }
+}
+
+struct SolrPlan {
+    solr: Client<Solr>,
+    config: Arc<Config>,
+    /// The id, then the other fields.
+    selection: Selection,
+    /// The same, as Solr takes them.
+    schema: SchemaRef,
+}
+
+impl SinkPlan for SolrPlan {
+    fn describe(&self) -> String {
+        format!("Solr {}", self.config.collection)
+    }
+
+    fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
+        let rows = self.selection.apply(rows, account)?;
+        let convert = |(values, field): (&ArrayRef, &Arc<Field>)| match field.data_type() {
+            DataType::Utf8 => Ok(Arc::new(as_text(values)?) as ArrayRef),
+            other => Ok(cast(values, other)?),
+        };
+        let columns = rows.columns.columns().iter().zip(self.schema.fields()).map(convert).collect::<Result<_>>()?;
+        let rows = rows.with_columns(self.schema.clone(), columns)?;
+        let ids = rows.columns.column(0).as_string::<i32>();
+        rows.screen(account, |row| {
+            (ids.is_null(row) || ids.value(row).is_empty()).then(|| "the id is null or empty".into())
+        })
+    }
+
+    fn may_refuse(&self) -> bool {
+        true
+    }
+
+    fn list_rights(&self, _: &Identity, rights: &mut Rights) {
+        rights.need(CollectionResource(self.config.collection.clone()), [Access::Query, Access::Update]);
+    }
+
+    fn bind(&self, _: Identity) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(SolrSink { solr: self.solr.clone()?, config: self.config.clone() }))
+    }
+}
+
+struct CollectionResource(String);
+
+impl Resource for CollectionResource {
+    fn kind(&self) -> &'static str {
+        "Solr collection"
+    }
+
+    fn name(&self) -> String {
+        self.0.clone()
+    }
+}
+
+#[derive(Clone)]
+struct SolrSink {
+    solr: Arc<Solr>,
+    config: Arc<Config>,
+}
+
+#[async_trait(?Send)]
+impl Sink for SolrSink {
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::Repeatable
+    }
+
+    async fn probe(&self) -> Result<String> {
+        let Config { collection, id_field, visible_within, .. } = &*self.config;
+        if let Some(key) = self.solr.unique_key(collection).await?.filter(|key| key != id_field) {
+            return Err(Error::setup(format_args!(
+                "the unique key of `{collection}` is `{key}`; set `id_field` to that"
+            )));
+        }
+        // A refusal that is about no document would otherwise make a dead letter of each.
+        match self.solr.add(collection, Bytes::from_static(b"[]"), visible_within.0).await? {
+            Some(why) => Err(Error::setup(format_args!("`{collection}` takes no update. {why}"))),
+            None => Ok("the collection exists and takes updates".to_owned()),
+        }
+    }
+
+    async fn open(&self, claim: &Claim, group: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)> {
+        self.probe().await?;
+        let collection = Collection { sink: self.clone(), group: group.clone() };
+        Ok((Box::new(PostWriter::new(collection, self.config.batch_size.get().into())), claim.copy.clone()))
+    }
+}
+
+struct Collection {
+    sink: SolrSink,
+    group: Rc<dyn ConsumerGroup>,
+}
+
+#[async_trait(?Send)]
+impl Endpoint for Collection {
+    async fn post(&self, documents: Bytes) -> Result<Option<String>> {
+        // A worker that was frozen and has lost its partitions stops here, before it puts old documents over new ones.
+        self.group.fencing_timestamp().await?;
+        let SolrSink { solr, config } = &self.sink;
+        solr.add(&config.collection, documents, config.visible_within.0).await
+    }
+}

@@ -1,0 +1,63 @@
+//! One HBase table with one column. The highest timestamp wins, and a batch is not atomic.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow::array::Array;
+use async_trait::async_trait;
+use landfall_core::error::{Error, Result};
+use landfall_hbase::client::{HBase, Puts, Row};
+
+use crate::network::{Link, Request, Server};
+use crate::world::World;
+
+#[derive(Default)]
+pub struct Cells {
+    families: Option<Vec<String>>,
+    /// The timestamp and the id in each row.
+    pub rows: BTreeMap<String, (i64, i64)>,
+}
+
+impl Cells {
+    fn put(&mut self, Puts { keys, cells }: &Puts, row: usize, timestamp: i64) {
+        let cell = (timestamp, i64::from_be_bytes(cells[0].1.value(row).try_into().unwrap()));
+        let stored = self.rows.entry(String::from_utf8_lossy(keys.value(row)).into_owned()).or_insert(cell);
+        if timestamp >= stored.0 {
+            *stored = cell;
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl HBase for Link {
+    async fn families(&self, table: &str) -> Result<Option<Vec<String>>> {
+        self.send(Request::new(Server::HBase, "families", table), |world| Ok(world.hbase.families.clone())).await
+    }
+
+    async fn create_table(&self, table: &str, families: &[String]) -> Result<()> {
+        let families = families.to_vec();
+        self.send(Request::new(Server::HBase, "create_table", table), move |world| {
+            world.hbase.families.get_or_insert_with(|| families.clone());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn put(&self, _: &str, puts: Puts, timestamp: i64) -> Result<()> {
+        let to_region = |rows: Range<usize>| {
+            let puts = puts.clone();
+            self.send(Request::new(Server::HBase, "put", timestamp), move |world: &mut World| {
+                world.hbase.families.as_ref().ok_or_else(|| Error::outage("there is no such table"))?;
+                rows.clone().for_each(|row| world.hbase.put(&puts, row, timestamp));
+                Ok(())
+            })
+        };
+        let count = puts.keys.len();
+        let (first, second) = tokio::join!(to_region(count / 2..count), to_region(0..count / 2));
+        first.and(second)
+    }
+
+    async fn get(&self, _: &str, _: Vec<Vec<u8>>, _: &[String]) -> Result<Vec<Row>> {
+        unreachable!("no simulated pipeline reads HBase")
+    }
+}

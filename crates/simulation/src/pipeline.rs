@@ -1,0 +1,108 @@
+//! The pipeline file of one run.
+
+use crate::kafka::TOPIC;
+use crate::state;
+use crate::world::{chance, pick};
+
+const GROUP: &str = "sim";
+/// Each HDFS sink writes to the folder of its name in here.
+pub const OUTPUT: &str = "/data";
+pub const LETTERS: &str = "letters";
+/// Each row has a time, which follows from its id.
+pub const IDS_PER_DAY: i64 = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    /// HDFS with `sync`.
+    Tailed,
+    /// HDFS without.
+    Whole,
+    /// The same two, with a partition of an external table for each day, and several files in each.
+    TailedDays,
+    Days,
+    Hive,
+    HBase,
+}
+
+impl Sink {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tailed => "tailed",
+            Self::Whole => "whole",
+            Self::TailedDays => "tailed_days",
+            Self::Days => "days",
+            Self::Hive => "hive",
+            Self::HBase => "hbase",
+        }
+    }
+
+    fn settings(self) -> String {
+        let interval = format!("commit_interval = '{}'", pick(&["500ms", "3s", "12s"]));
+        let name = self.name();
+        let files = |below: &str| {
+            format!("type = 'hdfs'\npath = '{OUTPUT}/{name}{below}'\nfields = ['id']\nrotate = {}", rotation())
+        };
+        let sync = || format!("sync = {{ records = {} }}\n{interval}", pick(&[2, 100]));
+        let days = || {
+            format!(
+                "{}\nprefix = '{}'\nmemory = '{}'\nformat = {{ type = 'text', escape = 'backslash', null = '\\N' }}\n\
+                 hive_table = '{name}'\ncreate = true\nsuccess_file = {{ time = 'at', idle = '8s' }}",
+                files(&format!("/{name}={{at:%F}}")),
+                pick(&["all", "{half}"]),
+                pick(&["1 KiB", "256 MiB"]),
+            )
+        };
+        match self {
+            Self::Tailed => format!("{}\n{}", files(""), sync()),
+            Self::Whole => files(""),
+            Self::TailedDays => format!("{}\n{}", days(), sync()),
+            Self::Days => days(),
+            Self::Hive => format!(
+                "type = 'hive'\ntable = 'ids'\ncreate = true\ncompression = 'none'\n{interval}\n{}\n{}\nworker_memory = '{}'",
+                pick(&["fields = ['id']", "fields = ['id', 'id % 3 AS third']\npartitioned_by = ['third']"]),
+                pick(&["", "clustered_by = { fields = ['id'], buckets = 2 }"]),
+                pick(&["8 KiB", "1 MiB", "256 MiB"]),
+            ),
+            Self::HBase => format!(
+                "type = 'hbase'\ntable = 'ids'\nrow_key = 'name'\nfamily = 'f'\nfields = ['id']\ncreate = true\n{interval}"
+            ),
+        }
+    }
+}
+
+fn rotation() -> &'static str {
+    pick(&["{ records = 9, age = '10s' }", "{ size = '100B', age = '25s', idle = '4s' }", "{ age = '15s' }"])
+}
+
+pub struct Pipeline {
+    pub toml: String,
+    /// Each with its consumer group. The first is never isolated.
+    pub sinks: Vec<(Sink, String)>,
+    pub stateful: Option<state::Bolt>,
+}
+
+impl Pipeline {
+    pub fn draw() -> Self {
+        let mut kinds = [Sink::Tailed, Sink::Whole, Sink::TailedDays, Sink::Days, Sink::Hive, Sink::HBase];
+        fastrand::shuffle(&mut kinds);
+        let mut toml = format!(
+            "name = '{GROUP}'\nworkers = {}\n\
+             [spout]\ntopics = ['{TOPIC}']\nformat = {{ type = 'json' }}\nschema = 'name string, ids array<bigint>'\n\
+             [[bolts]]\ntype = 'explode'\nfield = 'ids'\ninto = 'id'\n\
+             [[bolts]]\ntype = 'select'\nfields = ['name', 'id', 'id % 2 AS half', 'to_timestamp_seconds(id * {}) AS at']\n\
+             [dead_letters]\ntype = 'hdfs'\npath = '{OUTPUT}/{LETTERS}'\nrotate = {}\n",
+            pick(&[1, 1, 2]),
+            86_400 / IDS_PER_DAY,
+            rotation(),
+        );
+        let mut sinks = Vec::new();
+        for &sink in &kinds[..pick(&[1, 1, 2, 2, 4])] {
+            let isolate = !sinks.is_empty() && chance(0.2);
+            toml += &format!("[sinks.{}]\ninput = 'select'\nisolate = {isolate}\n{}\n", sink.name(), sink.settings());
+            sinks.push((sink, if isolate { format!("{GROUP}.{}", sink.name()) } else { GROUP.to_owned() }));
+        }
+        let stateful = state::Bolt::draw();
+        toml.extend(stateful.map(state::Bolt::toml));
+        Self { toml, stateful, sinks }
+    }
+}

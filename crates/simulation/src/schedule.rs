@@ -1,0 +1,126 @@
+//! The course of one run: a storm of faults, a calm in which all must heal by itself, and a clean end.
+
+use std::time::Duration;
+
+use landfall_engine::operate::audit;
+use landfall_engine::run::Ending;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::checks::{self, Verdict};
+use crate::kafka::Records;
+use crate::network::{Link, Outage, Server};
+use crate::process::{self, Blow};
+use crate::world::{Shared, World, chance, millis, pick};
+use crate::{broker, days, group};
+
+/// Enough for a session to time out, the longest back-off, a file to age, and two sweeps.
+const HEALING_LIMIT: Duration = Duration::from_secs(200);
+const ENDING_LIMIT: Duration = Duration::from_secs(90);
+
+pub async fn play(world: Shared) -> Verdict {
+    tokio::task::spawn_local(keep_house(world.clone()));
+    storm(&world).await;
+    calm(&world).await?;
+    end(&world).await?;
+    checks::settled(&mut world.lock())?;
+    checks::exactly_once(&mut world.lock())?;
+    let topology = process::topology(&Link { world: world.clone(), process: 0 }).await;
+    let audited = audit::examine(&topology).await.map_err(|error| format!("the audit failed: {error}"))?;
+    checks::audited(&world.lock(), &audited)
+}
+
+/// What the servers do by themselves.
+async fn keep_house(world: Shared) {
+    loop {
+        sleep(group::HEARTBEAT_INTERVAL).await;
+        let world = &mut *world.lock();
+        group::tick(world);
+        broker::tick(world);
+        if chance(0.1) {
+            world.hive.forget_empty_aborts();
+        }
+    }
+}
+
+async fn storm(world: &Shared) {
+    let (processes, blows, outages) = (fastrand::usize(1..4), pick(&[0.0, 0.05, 0.15]), pick(&[0.0, 0.03, 0.1]));
+    let ends_at = Instant::now() + millis(15_000..60_000);
+    // The topic may go quiet first, and then no commit comes along to put things right.
+    let quiet_from = ends_at - pick(&[Duration::ZERO, millis(0..10_000)]);
+    while Instant::now() < ends_at {
+        if world.lock().living().len() < processes && chance(0.7) {
+            process::start(world, Ending::Never);
+        }
+        if Instant::now() < quiet_from {
+            (0..fastrand::u8(..6)).for_each(|_| world.lock().log.produce());
+        }
+        sleep(millis(0..2000)).await;
+        disturb(&mut world.lock(), blows, outages);
+    }
+}
+
+fn disturb(world: &mut World, blows: f64, outages: f64) {
+    let victim = fastrand::choice(world.living());
+    if let Some(victim) = victim.filter(|_| chance(blows)) {
+        world.strike(victim, Blow::draw());
+    }
+    if chance(outages) {
+        let (server, lasting) = (pick(&Server::ALL), millis(0..pick(&[5000, 40_000])));
+        let (only, frozen) = (victim.filter(|_| chance(0.4)), chance(0.5));
+        world.note(format_args!("{server:?} is out for {lasting:?}; frozen: {frozen}; only for: {only:?}"));
+        world.network.outages.push(Outage { server, only, frozen, until: Instant::now() + lasting });
+    }
+    if chance(0.02) {
+        world.note("a partition is added");
+        world.log.partitions.push(Records::default());
+    }
+}
+
+/// No one helps, except to start a process if none is left.
+async fn calm(world: &Shared) -> Verdict {
+    world.lock().note("the calm begins");
+    world.lock().network.calm();
+    let thawed_at = world.lock().processes.iter().map(|process| process.frozen_until).max();
+    let last_fault = thawed_at.unwrap_or_else(Instant::now).max(world.lock().network.drained_at).max(Instant::now());
+    sleep_until(last_fault).await;
+    // A zombie takes a moment to learn what it is, and a process that was told to stop, to do so.
+    sleep(Duration::from_secs(30)).await;
+    if world.lock().living().is_empty() {
+        process::start(world, Ending::Never);
+    }
+    let healed = |world: &mut World| checks::settled(world).and_then(|()| days::all_declared(world));
+    until(world, HEALING_LIMIT, healed).await.map_err(|failure| format!("it did not heal: {failure}"))
+}
+
+/// Stops all processes. Sometimes one more then lands a last few records, as `--until-end` does.
+async fn end(world: &Shared) -> Verdict {
+    let living = world.lock().living();
+    living.iter().for_each(|&id| world.lock().strike(id, Blow::Stop));
+    end_well(world, &living).await?;
+    if chance(0.3) {
+        (0..10).for_each(|_| world.lock().log.produce());
+        end_well(world, &[process::start(world, Ending::AtEnd)]).await?;
+    }
+    Ok(())
+}
+
+async fn end_well(world: &Shared, processes: &[usize]) -> Verdict {
+    until(world, ENDING_LIMIT, |world| {
+        processes.iter().try_for_each(|&id| match &world.processes[id].exit {
+            Some(Ok(())) => Ok(()),
+            exit => Err(format!("process {id} did not end well in the calm: {exit:?}")),
+        })
+    })
+    .await
+}
+
+async fn until(world: &Shared, limit: Duration, holds: impl Fn(&mut World) -> Verdict) -> Verdict {
+    let deadline = Instant::now() + limit;
+    loop {
+        let verdict = holds(&mut world.lock());
+        if verdict.is_ok() || Instant::now() > deadline {
+            return verdict;
+        }
+        sleep(Duration::from_secs(3)).await;
+    }
+}

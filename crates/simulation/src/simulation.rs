@@ -1,0 +1,57 @@
+//! Tries one seed after another.
+
+use std::sync::Mutex;
+
+use landfall_core::sync::lock;
+
+use crate::world::{Shared, World};
+use crate::{schedule, time};
+
+const DEFAULT_RUNS: u64 = if cfg!(debug_assertions) { 100 } else { 2000 };
+
+/// Returns the world as the run left it.
+fn simulate(seed: u64, traced: bool) -> Shared {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    tokio::task::LocalSet::new().block_on(&runtime, async {
+        time::begin(seed);
+        let world = Shared::new(World::draw(traced));
+        let outcome = tokio::task::spawn_local(schedule::play(world.clone())).await;
+        world.lock().check(outcome.unwrap_or_else(|panic| Err(panic.to_string())));
+        world
+    })
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+#[test]
+fn every_record_lands_once_whatever_happens() {
+    let (first, runs) = (setting("SIMULATION_SEED"), setting("SIMULATION_RUNS"));
+    let traced = first.is_some() && runs.is_none();
+    let runs = runs.unwrap_or(if traced { 1 } else { DEFAULT_RUNS });
+    let seeds = Mutex::new((first.unwrap_or(0)..).take(runs as usize));
+    let try_seeds = || {
+        let log =
+            tracing_subscriber::fmt().with_test_writer().without_time().with_env_filter("landfall=debug").finish();
+        let _logging = traced.then(|| tracing::subscriber::set_default(log));
+        for seed in std::iter::from_fn(|| lock(&seeds).next()) {
+            if let Some(failure) = simulate(seed, traced).lock().failure.take() {
+                panic!(
+                    "seed {seed}: {failure}\nTo see its trace: SIMULATION_SEED={seed} scripts/test --unit every_record_lands --nocapture"
+                );
+            }
+        }
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|threads| (0..cores).for_each(|_| _ = threads.spawn(try_seeds)));
+}
+
+#[test]
+fn a_seed_decides_the_whole_trace() {
+    let trace = |seed: u64| simulate(seed, true).lock().trace.take();
+    for seed in 0..3 {
+        assert!(trace(seed) == trace(seed), "seed {seed} gave two traces");
+    }
+    assert!(trace(0) != trace(1));
+}

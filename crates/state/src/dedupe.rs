@@ -1,0 +1,67 @@
+//! Drops the records that repeat a key within a span of time.
+//!
+//! Whole records go through the state, and come back with a verdict. The spout and the bolts above
+//! then run again, so to all that follows this is a filter like any other.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use arrow::datatypes::SchemaRef;
+use landfall_api::bolt::Bolt;
+use landfall_core::config::Interval;
+use landfall_core::error::{Locate, Result};
+use landfall_core::record::{Account, Rows, Verdict};
+use landfall_expr::Expression;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::definition::{Kind, Settings, State, StatefulBolt, whole_millis};
+use crate::event_time::Timing;
+use crate::keys::Keys;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Config((Settings, OwnKeys));
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct OwnKeys {
+    /// SQL for what tells records apart. Those for which it is NULL all pass.
+    key: String,
+    /// A record is dropped if one with its key has passed whose time is less than this away.
+    within: Interval,
+    /// SQL for a row's time; by default, its record's `_timestamp`.
+    time: Option<String>,
+}
+
+impl Config {
+    pub fn plan(&self, input: &SchemaRef) -> Result<StatefulBolt> {
+        let (settings, own) = &self.0;
+        let key = Expression::plan(&own.key, input).at("key")?;
+        Keys::check(key.data_type()).at("key")?;
+        let (span, time) = (whole_millis(own.within).at("within")?, own.time.as_deref().unwrap_or(Timing::TIME));
+        let timing =
+            Timing { key: "time", time: time.to_owned(), size: span, slide: span, lateness: span, idle: Timing::IDLE };
+        let meaning = [own.key.clone(), format!("dedupe/{time}/{span}")];
+        let state =
+            State::new(Kind::Dedupe(timing), settings, vec![("key".to_owned(), key)], Vec::new(), &meaning, input)?;
+        Ok(StatefulBolt { state: Arc::new(state), output: Box::new(Dedupe { schema: input.clone() }) })
+    }
+}
+
+struct Dedupe {
+    schema: SchemaRef,
+}
+
+impl Bolt for Dedupe {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
+        let (records, repeats) =
+            (rows.origins.values(), |record: &u32| rows.source.verdict(*record) == Some(Verdict::Repeat));
+        account.filter(records.iter().copied().filter(repeats), "it repeats an earlier record");
+        rows.keep(&BooleanArray::from(Vec::from_iter(records.iter().map(|record| !repeats(record)))))
+    }
+}

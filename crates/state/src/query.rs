@@ -1,0 +1,111 @@
+//! Questions to a table: the groups with some values, and the first so many by some field.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, Scalar, StringArray};
+use arrow::compute::kernels::cmp::not_distinct;
+use arrow::compute::{
+    CastOptions, SortColumn, SortOptions, and, cast_with_options, filter_record_batch, lexsort_to_indices,
+    take_record_batch,
+};
+use landfall_core::error::{Error, Result, suggest};
+use landfall_core::record::schema::hive_type;
+use landfall_core::record::text::quote;
+use landfall_core::record::{RawBatch, Rows};
+
+use crate::definition::{Kind, State};
+use crate::results::Gathered;
+use crate::table::Table;
+
+const DEFAULT_TOP: usize = 100;
+
+pub struct Query {
+    state: Arc<State>,
+    /// Fields, with the value that each must have.
+    wanted: Vec<(usize, ArrayRef)>,
+    by: Option<usize>,
+    top: usize,
+}
+
+impl Query {
+    /// Each parameter is `top`, `by`, or a field.
+    pub fn parse(state: &Arc<State>, parameters: &[(String, String)]) -> Result<Self> {
+        let mut query = Self { state: state.clone(), wanted: Vec::new(), by: None, top: DEFAULT_TOP };
+        for (index, (name, text)) in parameters.iter().enumerate() {
+            if parameters[..index].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
+                return Err(Error::setup(format_args!("{} is given twice", quote(name))));
+            }
+            let invalid = |what: &str| Error::setup(format_args!("{name}: {} is not {what}", quote(text)));
+            match name.to_lowercase().as_str() {
+                "top" => query.top = text.trim().parse().map_err(|_| invalid("a number of rows"))?,
+                "by" => query.by = Some(query.field(text.trim()).map_err(|error| error.at("by"))?),
+                _ => {
+                    let field = query.field(name)?;
+                    let data_type = state.schema.field(field).data_type();
+                    let strict = CastOptions { safe: false, ..CastOptions::default() };
+                    let value = cast_with_options(&StringArray::from(vec![text.as_str()]), data_type, &strict);
+                    let of_type = format!("a valid {}", hive_type(data_type).to_uppercase());
+                    query.wanted.push((field, value.map_err(|_| invalid(&of_type))?));
+                }
+            }
+        }
+        query.wanted.sort_by_key(|(field, _)| *field);
+        Ok(query)
+    }
+
+    /// A snapshot's number and time are no part of the table.
+    fn width(&self) -> usize {
+        self.state.schema.fields().len() - if matches!(self.state.kind, Kind::Snapshots { .. }) { 2 } else { 0 }
+    }
+
+    fn field(&self, name: &str) -> Result<usize> {
+        let names = || self.state.schema.fields()[..self.width()].iter().map(|field| field.name().as_str());
+        names()
+            .position(|known| known.to_lowercase() == name.to_lowercase())
+            .ok_or_else(|| Error::setup(format_args!("there is no field {}; {}", quote(name), suggest(name, names()))))
+    }
+
+    /// The greatest by `by` come first, and otherwise they are in the order of their keys.
+    pub fn answer(&self, table: &Table, now: i64) -> Result<Rows> {
+        let state = &*self.state;
+        let key = Vec::from_iter(
+            self.wanted.iter().filter(|(field, _)| *field < state.keys.len()).map(|(_, value)| value.clone()),
+        );
+        let key = (key.len() == state.keys.len()).then(|| state.keys.encode(&key, 1)).transpose()?;
+        let groups: Box<dyn Iterator<Item = _>> = match key.as_ref().map(|key| key.value(0)) {
+            Some(key) => {
+                Box::new(table.windows().filter_map(move |window| Some((window, key, table.get(window, key)?))))
+            }
+            None => Box::new(table.iter()),
+        };
+        let (mut gathered, size) = (Gathered::default(), state.kind.timing().map_or(0, |timing| timing.size));
+        for (window, key, group) in groups.filter(|(.., group)| group.time > state.kind.horizon(now)) {
+            gathered.keys.push(key);
+            gathered.values.extend(group.values.iter().map(|value| value.borrowed()));
+            gathered.labels.push([window - size, window]);
+        }
+        let all = RecordBatch::try_new(state.schema.clone(), gathered.columns(state)?)?;
+        let found = self.rank(&self.choose(&all.project(&Vec::from_iter(0..self.width()))?)?)?;
+        let count = found.num_rows();
+        Rows::new(RawBatch::blank(count), (0..count as u32).collect(), found.schema(), found.columns().to_vec())
+    }
+
+    fn choose(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut chosen = BooleanArray::from(vec![true; rows.num_rows()]);
+        for (field, value) in &self.wanted {
+            chosen = and(&chosen, &not_distinct(rows.column(*field), &Scalar::new(value))?)?;
+        }
+        Ok(filter_record_batch(rows, &chosen)?)
+    }
+
+    fn rank(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let column = |field: usize, descending: bool| SortColumn {
+            values: rows.column(field).clone(),
+            options: Some(SortOptions { descending, nulls_first: false }),
+        };
+        let window = self.state.kind.timing().map(|_| rows.num_columns() - 1);
+        let ties = (0..self.state.keys.len()).chain(window).chain([0]).map(|field| column(field, false));
+        let order = Vec::from_iter(self.by.map(|field| column(field, true)).into_iter().chain(ties));
+        Ok(take_record_batch(rows, &lexsort_to_indices(&order, Some(self.top))?)?)
+    }
+}

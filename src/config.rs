@@ -1,0 +1,121 @@
+//! The root of the TOML.
+
+use std::num::NonZeroU16;
+
+use indexmap::IndexMap;
+use landfall_api::Limits;
+use landfall_core::config::Layers;
+use landfall_core::error::Result;
+use landfall_engine::plan::{BoltKeys, DeadLetterKeys, Definition, Plan, SinkKeys, UnplannedBolt, UnplannedSink};
+use landfall_engine::spout::SpoutConfig;
+use landfall_formats::registry::RegistryConfig;
+use landfall_hbase::client::HBaseConfig;
+use landfall_kafka::KafkaConfig;
+use landfall_lake::hive::metastore::{self, HiveConfig};
+use landfall_lake::store::hdfs::{self, HdfsConfig};
+use landfall_net::kerberos::KerberosConfig;
+use landfall_push::email::{self, SmtpConfig};
+use landfall_push::solr::{self, SolrConfig};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::clients::Clients;
+use crate::types::{BoltType, DeadLetterType, SinkType};
+use crate::web::HttpConfig;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "A landfall pipeline")]
+pub struct PipelineConfig {
+    /// Names the consumer group and the sinks' stores. Changing it makes a new pipeline, which starts over.
+    pub name: String,
+    /// Threads for each stage, in each process. Those beyond the number of partitions stand by.
+    #[serde(default = "one")]
+    pub workers: NonZeroU16,
+    /// Where records come from, and how they become rows.
+    pub spout: SpoutConfig,
+    /// What is done to the rows, each as `[[bolts]]`.
+    #[serde(default)]
+    pub bolts: Vec<(BoltKeys, BoltType)>,
+    /// Where rows land, each as `[sinks.NAME]`. A sink's position is kept under its name, of up to 32 letters, digits,
+    /// `_` and `-`.
+    #[serde(default)]
+    pub sinks: IndexMap<String, (SinkKeys, SinkType)>,
+    /// Where bad records go. Without it, the run stops at the first.
+    pub dead_letters: Option<(DeadLetterKeys, DeadLetterType)>,
+    /// Serves the dashboard, metrics and probes.
+    pub http: Option<HttpConfig>,
+    /// Changes with anything that may change which records are rejected.
+    #[serde(skip)]
+    pub checks: u32,
+
+    /// Who landfall is to servers that ask for Kerberos.
+    pub kerberos: Option<KerberosConfig>,
+    /// The cluster of the spout and of Kafka sinks.
+    kafka: Option<KafkaConfig>,
+    /// For HDFS and Hive sinks.
+    hdfs: Option<HdfsConfig>,
+    /// The gateways to HBase.
+    hbase: Option<HBaseConfig>,
+    /// The metastore.
+    hive: Option<HiveConfig>,
+    /// A Schema Registry, for Avro.
+    pub registry: Option<RegistryConfig>,
+    /// For Solr sinks.
+    solr: Option<SolrConfig>,
+    /// For email sinks.
+    smtp: Option<SmtpConfig>,
+}
+
+fn one() -> NonZeroU16 {
+    NonZeroU16::MIN
+}
+
+impl PipelineConfig {
+    pub fn read(layers: &Layers) -> Result<Self> {
+        let mut config: Self = layers.read()?;
+        config.checks = layers.checksum(&["spout", "bolts", "sinks"], &[("spout", "fetcher")])?;
+        Ok(config)
+    }
+
+    /// Checks the sections that are there. One that is missing is an error only for those who need it.
+    pub fn clients(&self) -> Result<Clients> {
+        Ok(Clients {
+            kafka: landfall_kafka::connect(self.kafka.as_ref(), self.spout.group(&self.name), self.spout.fetcher)?,
+            hdfs: hdfs::connect(self.hdfs.as_ref())?,
+            hbase: landfall_hbase::client::connect(self.hbase.as_ref())?,
+            metastore: metastore::connect(self.hive.as_ref())?,
+            solr: solr::connect(self.solr.as_ref())?,
+            smtp: email::connect(self.smtp.as_ref())?,
+        })
+    }
+
+    pub async fn plan(self) -> Result<Plan> {
+        let clients = self.clients()?;
+        Plan::new(self.definition(&clients, Limits::default())).await
+    }
+
+    pub fn definition(self, clients: &Clients, limits: Limits) -> Definition {
+        let Self { name, workers, spout, registry, bolts, sinks, dead_letters, checks, .. } = self;
+        let bolts = bolts.into_iter().map(|(keys, bolt)| {
+            let clients = clients.clone();
+            UnplannedBolt { kind: bolt.name(), keys, plan: Box::new(move |input| bolt.plan(input, &clients)) }
+        });
+        let sinks = sinks.into_iter().map(|(name, (keys, sink))| {
+            let clients = clients.clone();
+            UnplannedSink { name, keys, plan: Box::new(move |input| sink.plan(input, &clients)) }
+        });
+        Definition {
+            name,
+            workers,
+            spout,
+            registry,
+            bolts: bolts.collect(),
+            sinks: sinks.collect(),
+            dead_letters: dead_letters.map(|(keys, letters)| (keys, letters.plan(clients))),
+            checks,
+            kafka: clients.kafka.clone(),
+            limits,
+        }
+    }
+}

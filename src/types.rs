@@ -1,0 +1,92 @@
+//! Every `type` of bolt, sink and dead letters that the TOML can name.
+//!
+//! A line gives the name, its description in the reference, the struct of its keys, and the clients that this struct's
+//! `plan` takes after its input.
+
+use arrow::datatypes::SchemaRef;
+use landfall_api::dead_letters::DeadLetters;
+use landfall_api::sink::{Input, SinkPlan};
+use landfall_core::error::Result;
+use landfall_engine::plan::PlannedBolt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::clients::Clients;
+
+macro_rules! types {
+    (
+        $(#[$doc:meta])*
+        $list:ident($input:ty) -> $planned:ty {
+            $($name:ident: $about:literal, $config:ty $([$($client:ident $(($($call:tt)*))?),+])?;)+
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Deserialize, JsonSchema)]
+        #[allow(non_camel_case_types)]
+        pub enum $list {
+            $(#[doc = $about] $name($config)),+
+        }
+
+        impl $list {
+            /// An error starts with the key at fault.
+            pub fn plan(self, input: $input, clients: &Clients) -> Result<$planned> {
+                Ok(match self {
+                    $(Self::$name(config) => config.plan(input $($(, clients.$client $(($($call)*))?.clone())+)?)?.into()),+
+                })
+            }
+
+            #[allow(dead_code, reason = "only bolts are named after their type")]
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($name)),+
+                }
+            }
+        }
+    };
+}
+
+types! {
+    BoltType(&SchemaRef) -> PlannedBolt {
+        aggregate: "Keeps totals by key, for all time or in windows.", landfall_state::aggregate::Config [hbase_counters()];
+        cleanse: "Drops rows by their text, and tidies it.", landfall_bolts::cleanse::Config;
+        dedupe: "Drops repeats of a key.", landfall_state::dedupe::Config;
+        exec: "Runs a bolt in another language, by Storm's multilang protocol.", landfall_bolts::exec::Config;
+        explode: "Makes a row of each element of an array or a map.", landfall_bolts::explode::Config;
+        filter: "Keeps the rows that meet a condition.", landfall_bolts::filter::Config;
+        lookup: "Adds fields from a row in HBase.", landfall_hbase::lookup::Config [hbase];
+        select: "Picks, renames and computes fields.", landfall_bolts::select::Config;
+        split: "Makes a row of each part of a text.", landfall_bolts::split::Config;
+        word_count: "Counts the words of a text.", landfall_bolts::word_count::Config;
+    }
+}
+
+types! {
+    SinkType(&Input<'_>) -> Box<dyn SinkPlan> {
+        hdfs: "Files in HDFS.", landfall_lake::folder::Config [hdfs_store(), metastore, kafka];
+        hbase: "Rows of an HBase table.", landfall_hbase::sink::Config [hbase];
+        hive: "Rows of a transactional Hive table.", landfall_lake::hive::acid::Config [hdfs, metastore];
+        kafka: "Records in Kafka topics.", landfall_kafka::sink::Config [kafka];
+        solr: "Documents in a Solr collection.", landfall_push::solr::Config [solr];
+        email: "Mail, by SMTP.", landfall_push::email::Config [smtp];
+        webhook: "JSON, posted to a URL.", landfall_push::webhook::Config;
+    }
+}
+
+/// The sinks that can hold dead letters.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DeadLetterType {
+    /// JSON lines in HDFS.
+    Hdfs(landfall_lake::folder::DeadLetterConfig),
+    /// The records themselves, with headers that say what went wrong.
+    Kafka(landfall_kafka::sink::DeadLetterConfig),
+}
+
+impl DeadLetterType {
+    pub fn plan(self, clients: &Clients) -> Result<DeadLetters> {
+        match self {
+            Self::Hdfs(config) => config.plan(clients.hdfs_store(), clients.metastore.clone(), clients.kafka.clone()),
+            Self::Kafka(config) => config.plan(clients.kafka.clone()),
+        }
+    }
+}
