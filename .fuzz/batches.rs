@@ -11,7 +11,7 @@ mod codecs;
 #[path = "../crates/kafka/src/fetch/testing.rs"]
 mod testing;
 
-use batches::{Aborted, Stretch};
+use batches::{Aborted, LogSlice};
 use testing::{Codec, Collected, Record, TRANSACTIONAL, batch, marker, seal};
 
 libfuzzer_sys::fuzz_target!(init: sow(), |input: &[u8]| {
@@ -23,17 +23,17 @@ libfuzzer_sys::fuzz_target!(init: sow(), |input: &[u8]| {
 fn read(mut log: Vec<u8>, from: i64, portion: usize) {
     // No mutation would get past the checksum otherwise.
     seal(&mut log);
-    let mut stretch = Stretch::new(log.into(), from, 1000, vec![Aborted { producer: 1, first_offset: 3 }]);
-    let end = stretch.reach().map_or(from, |(offset, _)| offset);
+    let mut slice = LogSlice::new(log.into(), from, 1000, vec![Aborted { producer: 1, first_offset: 3 }]);
+    let end = slice.reach().map_or(from, |(offset, _)| offset);
     let (mut inflater, mut columns) = (codecs::Inflater::new(1 << 18), Collected { records: Vec::new(), room: 0 });
     let mut outcome = Ok(false);
     while outcome == Ok(false) {
         columns.room += portion;
-        outcome = stretch.read(&mut inflater, &mut columns);
+        outcome = slice.read(&mut inflater, &mut columns);
     }
     assert!(columns.records.is_sorted_by(|a, b| a.offset < b.offset));
-    assert!(columns.records.iter().all(|record| (from..stretch.next_offset()).contains(&record.offset)));
-    assert!(if outcome.is_ok() { stretch.next_offset() == end } else { stretch.next_offset() <= end });
+    assert!(columns.records.iter().all(|record| (from..slice.next_offset()).contains(&record.offset)));
+    assert!(if outcome.is_ok() { slice.next_offset() == end } else { slice.next_offset() <= end });
 }
 
 /// Adds a sound log in each codec to the corpus.

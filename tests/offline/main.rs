@@ -7,6 +7,7 @@ mod infer;
 mod operating;
 mod reference;
 mod state;
+mod structure;
 mod trial;
 
 use std::fs::{self, File};

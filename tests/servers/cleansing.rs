@@ -139,8 +139,8 @@ fn a_record_that_only_the_changed_pipeline_rejects_gets_its_letter() {
         pipeline.overlay(letters);
         pipeline.produce(0..130);
         let mut process = pipeline.spawn("run --until-end --patience 1h");
-        for lane in ["dead_letters", "dead_letters.whole"] {
-            pipeline.await_lane(lane, 130);
+        for task in ["dead_letters", "dead_letters.whole"] {
+            pipeline.await_task(task, 130);
         }
         process.signal("TERM");
         assert_eq!(process.exit_code(), Some(1));

@@ -148,7 +148,7 @@ fn a_row_that_fails_only_on_its_second_reading_still_gets_a_letter() {
     pipeline.produce(0..100);
     let process = pipeline.start();
     for letters in ["dead_letters", "dead_letters.whole"] {
-        pipeline.await_lane(letters, 100);
+        pipeline.await_task(letters, 100);
     }
     assert_eq!(pipeline.reached(Sink::Whole), 0);
     drop(process);

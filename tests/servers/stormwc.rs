@@ -118,9 +118,9 @@ fn a_signal_commits_and_exits_with_zero() {
             let mut stagings = hdfs::list(&table).into_iter().filter(|name| name.starts_with("_landfall"));
             stagings.any(|staging| !hdfs::list(&format!("{table}/{staging}")).is_empty())
         });
-        // A lane that opened late may not have been given the record yet.
-        for lane in ["rows", "dead_letters", "dead_letters.files", "dead_letters.rows", "dead_letters.warehouse"] {
-            pipeline.await_lane(lane, total as i64);
+        // A task that opened late may not have been given the record yet.
+        for task in ["rows", "dead_letters", "dead_letters.files", "dead_letters.rows", "dead_letters.warehouse"] {
+            pipeline.await_task(task, total as i64);
         }
         assert_eq!(pipeline.lag(), 1);
         process.signal(signal);

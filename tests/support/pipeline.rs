@@ -185,21 +185,21 @@ impl Pipeline {
         self.lane_reached(&sink.name())
     }
 
-    fn lane_reached(&self, lane: &str) -> i64 {
+    fn lane_reached(&self, task: &str) -> i64 {
         let next = |(_, metadata): &(i64, String)| {
-            serde_json::from_str::<serde_json::Value>(metadata).ok()?["sinks"][lane][0].as_i64()
+            serde_json::from_str::<serde_json::Value>(metadata).ok()?["sinks"][task][0].as_i64()
         };
         kafka::committed(&self.name, &self.name).iter().filter_map(next).sum()
     }
 
     #[track_caller]
     pub fn await_reached(&self, sink: Sink, offsets: i64) {
-        self.await_lane(&sink.name(), offsets);
+        self.await_task(&sink.name(), offsets);
     }
 
     #[track_caller]
-    pub fn await_lane(&self, lane: &str, offsets: i64) {
-        wait_until(&format!("{lane} has reached {offsets}"), || self.lane_reached(lane) >= offsets);
+    pub fn await_task(&self, task: &str, offsets: i64) {
+        wait_until(&format!("{task} has reached {offsets}"), || self.lane_reached(task) >= offsets);
     }
 
     /// The dead letters of `DEAD_LETTERS`, by offset.

@@ -147,7 +147,7 @@ impl Outgoing<'_> {
     }
 }
 
-/// After any error it is spoilt. Dropping it aborts an open transaction.
+/// After any error it is unusable. Dropping it aborts an open transaction.
 #[async_trait(?Send)]
 pub trait Producer {
     fn begin(&self) -> Result<()>;

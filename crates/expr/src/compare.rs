@@ -14,8 +14,8 @@ use landfall_core::record::text::quote;
 use landfall_core::record::time::{DAY, iso, nanos_since_1970};
 
 use crate::cast::{cast, decimals, try_cast};
-use crate::logic::connect;
 use crate::node::Node;
+use crate::three_valued::connect;
 use crate::types::compared_as;
 
 /// A count of nanoseconds that, unlike a TIMESTAMP, holds every DATE.

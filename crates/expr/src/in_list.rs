@@ -10,8 +10,8 @@ use foldhash::HashSet;
 use landfall_core::error::Result;
 
 use crate::compare::comparable;
-use crate::logic::connect;
 use crate::node::Node;
+use crate::three_valued::connect;
 
 /// Up to this many constants, comparing the column with each is faster than hashing it.
 const FEW: usize = 4;

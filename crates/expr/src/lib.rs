@@ -10,6 +10,7 @@ mod call;
 mod cast;
 mod coerce;
 mod compare;
+mod constant;
 #[cfg(test)]
 mod edge_tests;
 mod functions;
@@ -25,6 +26,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod text;
+mod three_valued;
 mod time_format;
 mod types;
 
@@ -76,7 +78,7 @@ impl Condition {
     /// The rows for which it is true. Those for which it is false or NULL are filtered.
     pub fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let mut screen = Screen::new(rows, account);
-        let mut keep = logic::rows_where(screen.evaluate(&self.0)?.as_boolean(), true);
+        let mut keep = crate::three_valued::rows_where(screen.evaluate(&self.0)?.as_boolean(), true);
         let mut filtered = !&keep;
         if let Some(passed) = screen.passed() {
             keep = &keep & passed.values();

@@ -15,8 +15,8 @@ use landfall_core::error::{Error, Result};
 use landfall_core::record::{FieldSource, Reads, Rows};
 
 use crate::call::{Call, Fault, Value};
-use crate::literal::Literal;
-use crate::logic::{connect, rows_where};
+use crate::constant::Literal;
+use crate::three_valued::{connect, rows_where};
 
 pub struct Node {
     pub data_type: DataType,

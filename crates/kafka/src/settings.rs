@@ -66,7 +66,7 @@ const RESERVED: &[&str] = &[
 ];
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct ClientSettings {
     brokers: Arc<str>,
     instance: Option<String>,
     base: ClientConfig,
@@ -74,7 +74,7 @@ pub struct Settings {
     pub refusals: Refusals,
 }
 
-impl Settings {
+impl ClientSettings {
     pub fn new(config: &KafkaConfig) -> Result<Self> {
         let brokers = config.brokers.join(",");
         if brokers.is_empty() {

@@ -13,7 +13,7 @@ use landfall_expr::{AggregateCall, Selection};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::definition::{Kind, Settings, State, StatefulBolt, whole_millis};
+use crate::definition::{Kind, State, StateSettings, StatefulBolt, whole_millis};
 use crate::event_time::Timing;
 use crate::keys::Keys;
 use crate::results::Results;
@@ -23,7 +23,7 @@ const MOST_OVERLAP: i64 = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Config((Settings, OwnKeys));
+pub struct Config((StateSettings, OwnKeys));
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -87,7 +87,7 @@ impl Config {
 }
 
 impl OwnKeys {
-    fn state(&self, settings: &Settings, input: &SchemaRef, counters: Arc<dyn Counters>) -> Result<State> {
+    fn state(&self, settings: &StateSettings, input: &SchemaRef, counters: Arc<dyn Counters>) -> Result<State> {
         let mut keys = Vec::new();
         if !self.group_by.is_empty() {
             keys = Selection::plan(&self.group_by, input).at("group_by")?.into_columns();

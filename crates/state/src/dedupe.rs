@@ -15,13 +15,13 @@ use landfall_expr::Expression;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::definition::{Kind, Settings, State, StatefulBolt, whole_millis};
+use crate::definition::{Kind, State, StateSettings, StatefulBolt, whole_millis};
 use crate::event_time::Timing;
 use crate::keys::Keys;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Config((Settings, OwnKeys));
+pub struct Config((StateSettings, OwnKeys));
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -29,7 +29,7 @@ const MAX_ROW: usize = 16 << 20;
 /// The keys that both bolts take.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Settings {
+pub struct StateSettings {
     /// Of the bolt's topics, and so the most workers that can share its keys. It cannot change later. By default 8.
     pub partitions: Option<NonZeroU16>,
     /// The run stops, with nothing lost, when the bolt's keys take more than this in one process. A key with one count
@@ -42,7 +42,7 @@ pub struct Settings {
     pub commit_interval: Interval,
 }
 
-impl Default for Settings {
+impl Default for StateSettings {
     fn default() -> Self {
         Self {
             partitions: None,
@@ -71,7 +71,7 @@ pub enum Kind {
 /// A stateful bolt, checked against its input.
 pub struct State {
     pub kind: Kind,
-    pub settings: Settings,
+    pub settings: StateSettings,
     pub partitions: NonZeroU16,
     pub start_from: Option<StartFrom>,
     /// The keys, the argument of each measure, and then the time if there is one.
@@ -104,7 +104,7 @@ impl State {
     /// `meaning` is the part of the configuration on which stored values depend.
     pub fn new(
         kind: Kind,
-        settings: &Settings,
+        settings: &StateSettings,
         keys: Vec<(String, Expression)>,
         calls: Vec<AggregateCall>,
         meaning: &[String],

@@ -2,7 +2,7 @@
 //!
 //! Each source partition vouches for the latest time that it has shown, and the watermark follows the
 //! least of those, so a partition that is read late costs no row. One that has nothing to say is
-//! moved up in idle_checks: if it is drained a whole idle check after others showed a time, it has come as far.
+//! moved up by idle checks: if it is drained a whole check after others showed a time, it has come as far.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -121,7 +121,7 @@ impl Sender {
         let (terms, times) = columns[1..].split_at(state.measures.len());
         let (keys, terms) = (columns[0].as_binary::<i32>(), Vec::from_iter(terms.iter().map(Terms::of)));
         let times = times.first().map(|times| times.as_primitive::<Int64Type>());
-        // A message makes one snapshot at most, so that merging it takes bounded quota.
+        // A message makes one snapshot at most, so that merging it takes bounded room.
         let most_rows = match state.kind {
             Kind::Totals { .. } => return self.partials.add(&state.measures, keys, &terms),
             Kind::Snapshots { records: Some(records), .. } => records.get(),

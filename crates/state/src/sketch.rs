@@ -5,7 +5,7 @@
 
 const INDEX_BITS: u32 = 12;
 const REGISTERS: usize = 1 << INDEX_BITS;
-/// So many hashes are kept as they are, in order. They take less quota than the registers, which tells the two apart.
+/// So many hashes are kept as they are, in order. They take less room than the registers, which tells the two apart.
 const FEW: usize = 256;
 
 pub fn merge(sketch: &mut Vec<u8>, other: &[u8]) {

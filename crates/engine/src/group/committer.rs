@@ -99,7 +99,7 @@ impl Committer {
         Some(self.records.borrow().get(partition)?.sinks.values().next()?.topic_id.clone())
     }
 
-    /// Enters positions that the sink has committed, to be committed soon.
+    /// Enters positions that the sink has committed, for the next commit to the group.
     pub fn note(&self, sink: &str, positions: &Positions) {
         enter(&mut self.records.borrow_mut(), sink, positions);
         self.changed.notify_one();

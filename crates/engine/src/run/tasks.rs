@@ -1,6 +1,6 @@
 //! Starts and ends what runs for one assignment: the dispatcher, the sink tasks, and the commits to the group.
 //!
-//! All of them are futures on the worker's one thread, so dropping the assignment drops everything.
+//! All of them are futures on the worker's one thread, so dropping the future of `serve` drops everything.
 
 use std::convert::Infallible;
 use std::rc::Rc;

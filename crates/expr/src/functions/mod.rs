@@ -15,7 +15,7 @@ pub mod time;
 
 use landfall_core::error::{Error, Result, suggest};
 
-use crate::literal::Literal;
+use crate::constant::Literal;
 use crate::node::Node;
 
 /// Checks an argument's type, and converts it to the one that the function reads.

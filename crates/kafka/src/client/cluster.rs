@@ -30,12 +30,12 @@ use crate::config::KafkaConfig;
 use crate::fetch::Fetchers;
 use crate::partition_lists::{commit_list, entries, list};
 use crate::security::{Refusals, report_time};
-use crate::settings::{Settings, TIMEOUT, discard, unbuildable};
+use crate::settings::{ClientSettings, TIMEOUT, discard, unbuildable};
 
 type Asker = BaseConsumer<Refusals>;
 
 struct Cluster {
-    settings: Settings,
+    settings: ClientSettings,
     fetchers: Arc<Fetchers>,
     /// The pipeline's own group, which it is sure to have the right to name.
     group: String,
@@ -57,7 +57,7 @@ pub fn connect(config: Option<&KafkaConfig>, group: &str, fetcher: Fetcher) -> R
 
 impl Cluster {
     fn new(config: &KafkaConfig, group: &str, fetcher: Fetcher) -> Result<Self> {
-        let settings = Settings::new(config)?;
+        let settings = ClientSettings::new(config)?;
         let fetchers = Fetchers::new(fetcher, &settings, group)?;
         Ok(Self { settings, fetchers, group: group.to_owned(), clients: Mutex::default() })
     }

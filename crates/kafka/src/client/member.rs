@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 use super::describe::topic_names;
 use crate::partition_lists::commit_list;
 use crate::security::Refusals;
-use crate::settings::{Settings, discard, unbuildable};
+use crate::settings::{ClientSettings, discard, unbuildable};
 
 /// Well below any `max.poll.interval.ms`.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -31,7 +31,7 @@ const LONGEST_RESIGNATION: Duration = Duration::from_secs(60);
 const MATCH_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct GroupMember {
-    settings: Settings,
+    settings: ClientSettings,
     subscription: Subscription,
     /// `None` after leaving.
     consumer: RefCell<Option<Arc<BaseConsumer<Rebalances>>>>,
@@ -77,7 +77,12 @@ impl ConsumerContext for Rebalances {
 }
 
 impl GroupMember {
-    pub fn join(settings: &Settings, group: &str, subscription: &Subscription, member_name: &str) -> Result<Self> {
+    pub fn join(
+        settings: &ClientSettings,
+        group: &str,
+        subscription: &Subscription,
+        member_name: &str,
+    ) -> Result<Self> {
         let context = Rebalances { refusals: settings.refusals.clone(), ..Rebalances::default() };
         let mut consumer: BaseConsumer<Rebalances> =
             settings.member(group, member_name).create_with_context(context).map_err(unbuildable)?;

@@ -15,12 +15,12 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 
 use crate::partition_lists::commit_list;
 use crate::security::{Refusals, report_time};
-use crate::settings::{Settings, TIMEOUT, unbuildable};
+use crate::settings::{ClientSettings, TIMEOUT, unbuildable};
 
 const QUEUE_BYTES: usize = 16 << 20;
 
 pub struct KafkaProducer {
-    settings: Settings,
+    settings: ClientSettings,
     client: Arc<BaseProducer<FirstFailure>>,
 }
 
@@ -43,7 +43,11 @@ impl ProducerContext for FirstFailure {
 }
 
 impl KafkaProducer {
-    pub(super) async fn open(settings: &Settings, transactional_id: Option<&str>, max_record: usize) -> Result<Self> {
+    pub(super) async fn open(
+        settings: &ClientSettings,
+        transactional_id: Option<&str>,
+        max_record: usize,
+    ) -> Result<Self> {
         let mut config = settings.client();
         config.set("delivery.report.only.error", "true").set("message.max.bytes", max_record.to_string());
         config.set("queue.buffering.max.kbytes", (QUEUE_BYTES.max(max_record) / 1024 + 1).to_string());

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Partition, RawBatch, RawBatchBuilder, RawRecord};
 
-use super::batches::{Columns, Stretch};
+use super::batches::{Columns, LogSlice};
 use super::codecs::{Fault, Inflater};
 
 pub struct Backlog {
-    stretches: VecDeque<Entry>,
+    slices: VecDeque<Entry>,
     inflater: Inflater,
     /// The bytes of a key and of a value in the last batch, from which the next one's columns are sized.
     usual: [usize; 2],
@@ -20,42 +20,42 @@ struct Entry {
     partition: Partition,
     end: i64,
     /// Or what was wrong with it, and at which offset.
-    stretch: Result<Stretch, (i64, Fault)>,
+    slice: Result<LogSlice, (i64, Fault)>,
 }
 
 impl Backlog {
     pub fn new(limit: usize) -> Self {
-        Self { stretches: VecDeque::new(), inflater: Inflater::new(limit), usual: [0; 2] }
+        Self { slices: VecDeque::new(), inflater: Inflater::new(limit), usual: [0; 2] }
     }
 
-    pub fn push(&mut self, partition: Partition, end: i64, stretch: Stretch) {
-        self.stretches.push_back(Entry { partition, end, stretch: Ok(stretch) });
+    pub fn push(&mut self, partition: Partition, end: i64, slice: LogSlice) {
+        self.slices.push_back(Entry { partition, end, slice: Ok(slice) });
     }
 
     /// The first offset that has not been handed out, if the partition has any here.
     pub fn start_of(&self, partition: &Partition) -> Option<i64> {
-        let entry = self.stretches.iter().find(|entry| entry.partition == *partition)?;
-        Some(entry.stretch.as_ref().map_or_else(|(offset, _)| *offset, Stretch::next_offset))
+        let entry = self.slices.iter().find(|entry| entry.partition == *partition)?;
+        Some(entry.slice.as_ref().map_or_else(|(offset, _)| *offset, LogSlice::next_offset))
     }
 
     pub fn clear(&mut self) {
-        self.stretches.clear();
+        self.slices.clear();
     }
 
     /// The records before a fault are handed out first.
     pub fn cut(&mut self) -> Result<Option<RawBatch>> {
-        while let Some(Entry { partition, end, stretch: outcome }) = self.stretches.front_mut() {
-            let stretch = outcome.as_mut().map_err(|&mut (offset, fault)| unreadable(partition, offset, fault))?;
-            let from = stretch.next_offset();
+        while let Some(Entry { partition, end, slice: outcome }) = self.slices.front_mut() {
+            let slice = outcome.as_mut().map_err(|&mut (offset, fault)| unreadable(partition, offset, fault))?;
+            let from = slice.next_offset();
             let records = (*end - from).clamp(0, RawBatch::MAX_RECORDS as i64) as usize;
             let [keys, values] = self.usual.map(|usual| (records * usual).min(RawBatch::FULL_BYTES) * 9 / 8);
             let mut columns = RawBatchBuilder::with_capacity(records, keys, values);
 
-            let is_used_up = stretch.read(&mut self.inflater, &mut columns);
-            let batch = columns.finish(partition.clone(), from..stretch.next_offset());
+            let is_used_up = slice.read(&mut self.inflater, &mut columns);
+            let batch = columns.finish(partition.clone(), from..slice.next_offset());
             match is_used_up {
                 Ok(false) => {}
-                Ok(true) => drop(self.stretches.pop_front()),
+                Ok(true) => drop(self.slices.pop_front()),
                 Err(fault) => *outcome = Err((batch.span.end, fault)),
             }
             if let count @ 1.. = batch.len() {

@@ -42,8 +42,8 @@ pub struct Aborted {
     pub first_offset: i64,
 }
 
-/// The committed records in a stretch of a partition's log.
-pub struct Stretch {
+/// The committed records in a slice of a partition's log.
+pub struct LogSlice {
     log: Bytes,
     walk: Walk,
     next: i64,
@@ -64,7 +64,7 @@ struct Open {
     floor: i64,
 }
 
-impl Stretch {
+impl LogSlice {
     /// `log` answers a fetch at `from`. It may begin before that, and end in the middle of a batch.
     pub fn new(log: Bytes, from: i64, high_watermark: i64, mut aborted: Vec<Aborted>) -> Self {
         aborted.sort_unstable_by_key(|transaction| std::cmp::Reverse(transaction.first_offset));
@@ -84,8 +84,8 @@ impl Stretch {
         (last.offsets.end > self.next).then_some((last.offsets.end, last.leader_epoch))
     }
 
-    /// Reads until `columns` are full, and says whether the stretch is used up. Until then, `inflater` serves no other.
-    /// After a fault, what was read up to `next_offset` is sound, and the stretch is spent.
+    /// Reads until `columns` are full, and says whether the slice is used up. Until then, `inflater` serves no other.
+    /// After a fault, what was read up to `next_offset` is sound, and the slice is spent.
     pub fn read(&mut self, inflater: &mut Inflater, columns: &mut impl Columns) -> Result<bool, Fault> {
         loop {
             if let Some(open) = &mut self.open {

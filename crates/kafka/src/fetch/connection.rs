@@ -43,7 +43,7 @@ trait Stream: Read + Write {}
 
 impl<T: Read + Write> Stream for T {}
 
-/// After an error it is spoilt. One of the kind `Setup` names what the fetcher cannot do; any other is an outage.
+/// After an error it is unusable. One of the kind `Setup` names what the fetcher cannot do; any other is an outage.
 pub struct Connection {
     options: Arc<Options>,
     stream: Box<dyn Stream>,

@@ -8,7 +8,7 @@ use landfall_core::record::Partition;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 use super::answers::{Address, EpochEnd, Log, Metadata, NO_EPOCH};
-use super::batches::Stretch;
+use super::batches::LogSlice;
 use crate::settings::TIMEOUT;
 
 /// The pause after a failure. Where brokers know no topic ids, it gives the caller time to notice a topic that
@@ -17,7 +17,7 @@ const BACKOFF: Duration = Duration::from_millis(500);
 
 pub struct Cursor {
     pub partition: Partition,
-    pub place: Place,
+    pub place: EpochOffset,
     pub leader: Option<Address>,
     /// Whether a broker is being asked about it.
     is_busy: bool,
@@ -33,7 +33,7 @@ pub struct Cursor {
 
 /// An offset, and which history of the partition it belongs to.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct EpochOffset {
     pub offset: i64,
     /// Of the leader that wrote the batch before it.
     pub epoch: i32,
@@ -41,14 +41,14 @@ pub struct Place {
     pub topic_id: u128,
 }
 
-impl Place {
+impl EpochOffset {
     pub fn at(offset: i64) -> Self {
         Self { offset, epoch: NO_EPOCH, topic_id: 0 }
     }
 }
 
 /// A cursor as it was when a broker was asked.
-pub struct Want {
+pub struct FetchPosition {
     pub partition: Partition,
     pub topic_id: u128,
     pub offset: i64,
@@ -67,7 +67,7 @@ pub enum Stop {
 }
 
 impl Cursor {
-    pub fn new(partition: Partition, place: Place) -> Self {
+    pub fn new(partition: Partition, place: EpochOffset) -> Self {
         let (leader_epoch, validated_epoch) = (NO_EPOCH, NO_EPOCH);
         Self { partition, place, leader: None, is_busy: false, turn: 0, leader_epoch, validated_epoch, failures: None }
     }
@@ -86,10 +86,16 @@ impl Cursor {
         self.place.epoch != NO_EPOCH && self.leader_epoch != self.validated_epoch
     }
 
-    pub fn want(&mut self) -> Want {
+    pub fn want(&mut self) -> FetchPosition {
         self.is_busy = true;
-        let Place { offset, epoch, topic_id } = self.place;
-        Want { partition: self.partition.clone(), topic_id, offset, last_epoch: epoch, leader_epoch: self.leader_epoch }
+        let EpochOffset { offset, epoch, topic_id } = self.place;
+        FetchPosition {
+            partition: self.partition.clone(),
+            topic_id,
+            offset,
+            last_epoch: epoch,
+            leader_epoch: self.leader_epoch,
+        }
     }
 
     /// Has the leader looked for again, unless that has gone on for too long.
@@ -139,7 +145,7 @@ impl Cursor {
         if self.leader.is_some() { Ok(()) } else { self.refused(error, now) }
     }
 
-    pub fn validated(&mut self, want: &Want, end: Result<EpochEnd>, now: Instant) -> Result<(), Stop> {
+    pub fn validated(&mut self, want: &FetchPosition, end: Result<EpochEnd>, now: Instant) -> Result<(), Stop> {
         self.is_busy = false;
         let end = match end {
             Ok(end) => end,
@@ -154,8 +160,8 @@ impl Cursor {
         Ok(())
     }
 
-    /// The cursor moves to the end of the stretch at once, so that the next fetch need not wait until that is read.
-    pub fn fetched(&mut self, want: &Want, log: Result<Log>, now: Instant) -> Result<Option<Stretch>, Stop> {
+    /// The cursor moves to the end of the slice at once, so that the next fetch need not wait until that is read.
+    pub fn fetched(&mut self, want: &FetchPosition, log: Result<Log>, now: Instant) -> Result<Option<LogSlice>, Stop> {
         self.is_busy = false;
         let log = match log {
             Ok(log) => log,
@@ -169,11 +175,11 @@ impl Cursor {
         if log.batches.is_empty() {
             return Ok(None);
         }
-        let stretch = Stretch::new(log.batches, want.offset, log.high_watermark, log.aborted);
-        if let Some((offset, epoch)) = stretch.reach() {
-            self.place = Place { offset, epoch, ..self.place };
+        let slice = LogSlice::new(log.batches, want.offset, log.high_watermark, log.aborted);
+        if let Some((offset, epoch)) = slice.reach() {
+            self.place = EpochOffset { offset, epoch, ..self.place };
         }
-        Ok(Some(stretch))
+        Ok(Some(slice))
     }
 }
 
@@ -194,7 +200,7 @@ mod tests {
 
     /// At offset 100 of topic 7, whose leader is broker 1 in epoch 3.
     fn cursor(now: Instant) -> Cursor {
-        let mut cursor = Cursor::new(Partition::new("t", 0), Place { offset: 100, epoch: 3, topic_id: 7 });
+        let mut cursor = Cursor::new(Partition::new("t", 0), EpochOffset { offset: 100, epoch: 3, topic_id: 7 });
         cursor.located(&metadata(7, 1, 3), now).unwrap();
         let want = cursor.want();
         cursor.validated(&want, Ok(EpochEnd { error: 0, offset: 100 }), now).unwrap();

@@ -16,10 +16,10 @@ use rdkafka::{Offset, bindings as sys};
 use tokio::sync::Notify;
 
 use crate::partition_lists::list;
-use crate::settings::{Settings, discard, unbuildable};
+use crate::settings::{ClientSettings, discard, unbuildable};
 
 pub struct BatchReader {
-    settings: Settings,
+    settings: ClientSettings,
     /// `None` only while dropping.
     consumer: Option<BaseConsumer>,
     queue: *mut sys::rd_kafka_queue_t,
@@ -29,7 +29,7 @@ pub struct BatchReader {
 }
 
 impl BatchReader {
-    pub fn open(settings: &Settings, group: &str, offsets: &Offsets) -> Result<Self> {
+    pub fn open(settings: &ClientSettings, group: &str, offsets: &Offsets) -> Result<Self> {
         let mut consumer: BaseConsumer = settings.consumer(group).create().map_err(unbuildable)?;
         let news = Arc::new(Notify::new());
         let notifier = news.clone();

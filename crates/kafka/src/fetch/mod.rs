@@ -1,16 +1,16 @@
 //! landfall's own fetcher, which decodes Kafka's record batches straight into columns. See `docs/fetcher.md`.
 //!
-//! A `reading` has a `cursor` for each partition and a `link` to each leader. What the links fetch waits
+//! A `reading` has a `cursor` for each partition and a `broker_thread` to each leader. What the broker threads fetch waits
 //! in the `backlog`, until `batches` takes it apart.
 
 mod answers;
 mod backlog;
 mod batches;
+mod broker_thread;
 mod codecs;
 mod connection;
 mod cursor;
 mod librdkafka;
-mod link;
 mod options;
 mod reading;
 mod sasl;
@@ -31,16 +31,16 @@ use landfall_core::record::{Offsets, Partition};
 use landfall_core::sync::lock;
 
 use self::answers::{Address, Metadata, NO_EPOCH};
-use self::cursor::{Cursor, Place};
+use self::cursor::{Cursor, EpochOffset};
 use self::librdkafka::BatchReader;
 use self::options::Options;
 use self::reading::Reading;
-use crate::settings::Settings;
+use crate::settings::ClientSettings;
 
 /// Opens readers of the kind that was chosen.
 pub struct Fetchers {
     choice: Fetcher,
-    settings: Settings,
+    settings: ClientSettings,
     group: String,
     /// Or the setting that is beyond the fetcher.
     shared: Result<Arc<Shared>, String>,
@@ -48,7 +48,7 @@ pub struct Fetchers {
 }
 
 impl Fetchers {
-    pub fn new(choice: Fetcher, settings: &Settings, group: &str) -> Result<Arc<Self>> {
+    pub fn new(choice: Fetcher, settings: &ClientSettings, group: &str) -> Result<Arc<Self>> {
         let shared = Options::new(&settings.client()).map(|options| Arc::new(Shared::new(options)));
         if let (Fetcher::Native, Err(obstacle)) = (choice, &shared) {
             return Err(beyond(obstacle));
@@ -113,7 +113,7 @@ struct Shared {
     /// Whom to ask for the leaders, in this order. It is never empty.
     brokers: Mutex<Vec<Address>>,
     /// Where readers stopped. An outage ends a reader, and it is after outages that a log is found truncated.
-    places: Mutex<BTreeMap<Partition, Place>>,
+    places: Mutex<BTreeMap<Partition, EpochOffset>>,
     has_been_throttled: Once,
 }
 
@@ -143,9 +143,9 @@ impl Shared {
         lock(&self.places).extend(cursors.map(|cursor| (cursor.partition.clone(), cursor.place)));
     }
 
-    fn recall(&self, partition: &Partition, offset: i64) -> Place {
+    fn recall(&self, partition: &Partition, offset: i64) -> EpochOffset {
         let place = lock(&self.places).get(partition).copied();
-        place.filter(|place| place.offset == offset && place.epoch != NO_EPOCH).unwrap_or(Place::at(offset))
+        place.filter(|place| place.offset == offset && place.epoch != NO_EPOCH).unwrap_or(EpochOffset::at(offset))
     }
 
     fn throttled(&self, broker: &Address) {

@@ -17,8 +17,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::Shared;
 use super::answers::{Address, EpochEnds, Logs, Metadata, PerPartition};
 use super::backlog::Backlog;
-use super::cursor::{Cursor, Place, Stop, Want};
-use super::link::{Errand, Link, Report};
+use super::broker_thread::{BrokerThread, Request, Response};
+use super::cursor::{Cursor, EpochOffset, FetchPosition, Stop};
 
 /// At the end of the log, records gather for this long, or a trickle would cost a fetch for each.
 const GATHER: Duration = Duration::from_millis(5);
@@ -30,8 +30,8 @@ pub struct Reading {
     shared: Arc<Shared>,
     cursors: BTreeMap<Partition, Cursor>,
     brokers: BTreeMap<Address, Broker>,
-    reporter: UnboundedSender<(Address, Report)>,
-    reports: UnboundedReceiver<(Address, Report)>,
+    reporter: UnboundedSender<(Address, Response)>,
+    responses: UnboundedReceiver<(Address, Response)>,
     backlog: Backlog,
     /// When the leaders were last learnt.
     located_at: Option<Instant>,
@@ -42,7 +42,7 @@ pub struct Reading {
 }
 
 struct Broker {
-    link: Link,
+    broker_thread: BrokerThread,
     is_busy: bool,
     not_before: Instant,
     /// Of the last two answers, the older first. The backlog borrows from them.
@@ -60,12 +60,12 @@ impl Reading {
         let cursor = |(partition, &offset): (&Partition, &i64)| {
             (partition.clone(), Cursor::new(partition.clone(), shared.recall(partition, offset)))
         };
-        let (reporter, reports) = unbounded_channel();
+        let (reporter, responses) = unbounded_channel();
         Self {
             cursors: offsets.iter().map(cursor).collect(),
             brokers: BTreeMap::new(),
             reporter,
-            reports,
+            responses,
             backlog: Backlog::new(shared.options.limit),
             located_at: None,
             is_locating: false,
@@ -84,8 +84,8 @@ impl Reading {
     /// As `Reader::next`. An error of the kind `Setup` names what the fetcher cannot do.
     pub async fn next(&mut self) -> Result<Fetched> {
         loop {
-            while let Ok((address, report)) = self.reports.try_recv() {
-                self.take(&address, report);
+            while let Ok((address, response)) = self.responses.try_recv() {
+                self.take(&address, response);
             }
             let batch = self.backlog.cut()?;
             // After the cut, which may have freed a buffer.
@@ -99,9 +99,9 @@ impl Reading {
                 return ending.clone().map(Fetched::OutOfRange);
             }
             let rests = self.cursors.values().filter_map(Cursor::rests_until).filter(|&until| until > now);
-            let report = tokio::time::timeout_at(rests.min().unwrap_or(now + RELOCATE).into(), self.reports.recv());
-            if let Ok(Some((address, report))) = report.await {
-                self.take(&address, report);
+            let response = tokio::time::timeout_at(rests.min().unwrap_or(now + RELOCATE).into(), self.responses.recv());
+            if let Ok(Some((address, response))) = response.await {
+                self.take(&address, response);
             }
         }
     }
@@ -111,7 +111,7 @@ impl Reading {
             || self.cursors.values().any(|cursor| cursor.leader.is_none() && cursor.is_ready(now));
         if is_due && !self.is_locating {
             let topics = BTreeSet::from_iter(self.cursors.keys().map(|partition| partition.topic.clone()));
-            self.broker(self.shared.first_to_ask())?.link.send(Errand::Locate(topics))?;
+            self.broker(self.shared.first_to_ask())?.broker_thread.send(Request::Locate(topics))?;
             self.is_locating = true;
         }
         Ok(())
@@ -121,8 +121,14 @@ impl Reading {
         Ok(match self.brokers.entry(address) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let link = Link::open(new.key().clone(), self.shared.options.clone(), self.reporter.clone())?;
-                new.insert(Broker { link, is_busy: false, not_before: Instant::now(), buffers: Default::default() })
+                let broker_thread =
+                    BrokerThread::open(new.key().clone(), self.shared.options.clone(), self.reporter.clone())?;
+                new.insert(Broker {
+                    broker_thread,
+                    is_busy: false,
+                    not_before: Instant::now(),
+                    buffers: Default::default(),
+                })
             }
         })
     }
@@ -134,12 +140,12 @@ impl Reading {
             let (doubtful, mut sound): (Vec<_>, Vec<_>) =
                 self.cursors.values_mut().filter(is_led).partition(|cursor| cursor.needs_validation());
             let wants = |cursors: Vec<&mut Cursor>| cursors.into_iter().map(Cursor::want).collect();
-            broker.link.send(if !doubtful.is_empty() {
-                Errand::Validate(wants(doubtful))
+            broker.broker_thread.send(if !doubtful.is_empty() {
+                Request::Validate(wants(doubtful))
             } else if !sound.is_empty() {
                 sound.sort_by_key(|cursor| cursor.turn);
                 let buffer = std::mem::take(&mut broker.buffers[0]);
-                Errand::Fetch { wants: wants(sound), max_bytes, not_before: broker.not_before, buffer }
+                Request::Fetch { wants: wants(sound), max_bytes, not_before: broker.not_before, buffer }
             } else {
                 continue;
             })?;
@@ -148,16 +154,16 @@ impl Reading {
         Ok(())
     }
 
-    fn take(&mut self, address: &Address, report: Report) {
+    fn take(&mut self, address: &Address, response: Response) {
         if self.ending.is_some() {
             return;
         }
         let now = Instant::now();
-        self.ending = match report {
-            Report::Located(answer) => self.located(address, answer, now),
-            Report::Validated(wants, answer) => self.validated(address, &wants, answer, now),
-            Report::Fetched(wants, buffer, answer) => self.fetched(address, &wants, buffer, answer, now),
-            Report::Panicked => Err(Ending::Error(Error::halt("internal error: a fetcher's thread has panicked"))),
+        self.ending = match response {
+            Response::Located(answer) => self.located(address, answer, now),
+            Response::Validated(wants, answer) => self.validated(address, &wants, answer, now),
+            Response::Fetched(wants, buffer, answer) => self.fetched(address, &wants, buffer, answer, now),
+            Response::Panicked => Err(Ending::Error(Error::halt("internal error: a fetcher's thread has panicked"))),
         }
         .err()
         .map(|ending| self.end(ending));
@@ -189,7 +195,7 @@ impl Reading {
     fn validated(
         &mut self,
         address: &Address,
-        wants: &[Want],
+        wants: &[FetchPosition],
         answer: Result<EpochEnds>,
         now: Instant,
     ) -> Result<(), Ending> {
@@ -206,7 +212,7 @@ impl Reading {
     fn fetched(
         &mut self,
         address: &Address,
-        wants: &[Want],
+        wants: &[FetchPosition],
         buffer: Bytes,
         answer: Result<Logs>,
         now: Instant,
@@ -223,8 +229,8 @@ impl Reading {
                 Err(error) => Err(error.clone()),
             };
             let stable_end = log.as_ref().map_or(0, |log| log.stable_end);
-            let Some(stretch) = cursor.fetched(want, log, now).map_err(Ending::of(&want.partition))? else { continue };
-            self.backlog.push(want.partition.clone(), cursor.place.offset, stretch);
+            let Some(slice) = cursor.fetched(want, log, now).map_err(Ending::of(&want.partition))? else { continue };
+            self.backlog.push(want.partition.clone(), cursor.place.offset, slice);
             self.turns += 1;
             cursor.turn = self.turns;
             if (want.offset + 1..stable_end).contains(&cursor.place.offset) {
@@ -272,7 +278,7 @@ impl Reading {
             }
         };
         // The caller now judges where to go on, and the next reader takes its word.
-        self.cursors.entry(partition.clone()).and_modify(|cursor| cursor.place = Place::at(cursor.place.offset));
+        self.cursors.entry(partition.clone()).and_modify(|cursor| cursor.place = EpochOffset::at(cursor.place.offset));
         Ok(partition)
     }
 }
@@ -294,7 +300,7 @@ impl Ending {
     }
 }
 
-fn entry<T>(entries: &mut PerPartition<T>, want: &Want) -> Result<T> {
+fn entry<T>(entries: &mut PerPartition<T>, want: &FetchPosition) -> Result<T> {
     let entry = entries.remove(&want.partition.topic, want.topic_id, want.partition.number);
     entry.ok_or_else(|| Error::outage("the leader's answer leaves it out"))
 }

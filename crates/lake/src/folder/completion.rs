@@ -14,7 +14,8 @@ pub type EventTimes = BTreeMap<Partition, EventTime>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Completion {
     /// Of the partitions that have given a row with a time.
-    pub marks: EventTimes,
+    #[serde(rename = "marks")]
+    pub event_times: EventTimes,
     /// The folders that have new files.
     pub awaited: BTreeMap<String, Awaited>,
     /// Numbers the entries of all folders, so that one which is awaited anew never repeats a number.
@@ -41,9 +42,13 @@ pub struct EventTime {
 }
 
 impl Completion {
-    /// Enters a commit's marks and folders. Returns the folders that were thought to be complete.
-    pub fn enter<'a>(&mut self, marks: &EventTimes, folders: impl Iterator<Item = (&'a str, i64)>) -> Vec<&'a str> {
-        marks.iter().for_each(|(partition, mark)| mark.enter(&mut self.marks, partition));
+    /// Enters a commit's event times and folders. Returns the folders that were thought to be complete.
+    pub fn enter<'a>(
+        &mut self,
+        event_times: &EventTimes,
+        folders: impl Iterator<Item = (&'a str, i64)>,
+    ) -> Vec<&'a str> {
+        event_times.iter().for_each(|(partition, event_time)| event_time.enter(&mut self.event_times, partition));
         let mut late = Vec::new();
         for (folder, end) in folders {
             self.entries += 1;
@@ -71,8 +76,8 @@ impl Completion {
 }
 
 impl EventTime {
-    pub fn enter(self, marks: &mut EventTimes, partition: &Partition) {
-        let time = marks.get(partition).map_or(self.time, |earlier| earlier.time.max(self.time));
-        marks.insert(partition.clone(), Self { time, ..self });
+    pub fn enter(self, event_times: &mut EventTimes, partition: &Partition) {
+        let time = event_times.get(partition).map_or(self.time, |earlier| earlier.time.max(self.time));
+        event_times.insert(partition.clone(), Self { time, ..self });
     }
 }

@@ -131,7 +131,7 @@ fn partition(folders: &[String], location: String) -> NewPartition {
     let mut name = String::new();
     for (key, value) in pairs() {
         name += &format!("{}{}=", if name.is_empty() { "" } else { "/" }, key.to_lowercase());
-        // What the namer wrote into a value is not escaped yet.
+        // What the author wrote into a value is not escaped yet.
         escape(Some(&unescape(value)), &mut name);
     }
     NewPartition { name, values: pairs().map(|(_, value)| unescape(value).into_owned()).collect(), location }

@@ -172,7 +172,7 @@ mod tests {
         assert_eq!((file.folder(), file.length, file.rows), ("/2026-03-01-09", 2, 1));
         assert_eq!(file.table.as_deref(), Some("default.frozen"));
         assert!(state.claims.is_live(&file.owner) && Owner::of(&file.staged) == file.owner);
-        assert_eq!((state.completion.marks[&partition].time, state.completion.awaited.len()), (1772359500000, 2));
+        assert_eq!((state.completion.event_times[&partition].time, state.completion.awaited.len()), (1772359500000, 2));
         assert_eq!(to_json(&state).unwrap(), FORMAT_1);
     }
 

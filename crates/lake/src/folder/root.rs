@@ -12,7 +12,7 @@ use landfall_core::record::Positions;
 
 use super::hive_table::Tables;
 use super::ledger::{Ledger, LedgerState, ListedFile};
-use super::settings::Settings;
+use super::settings::FolderSettings;
 use crate::concurrent::each;
 use crate::hive::metastore::Metastore;
 use crate::store::{Renamed, Store};
@@ -33,7 +33,7 @@ pub struct Folder {
     pub store: Arc<dyn Store>,
     pub kafka: Arc<dyn Kafka>,
     pub tables: Option<Tables>,
-    pub settings: Arc<Settings>,
+    pub settings: Arc<FolderSettings>,
     pub ledger: Ledger,
     /// Each open writer holds a clone.
     pub writers: Arc<()>,
@@ -42,7 +42,11 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn new(servers: &Servers, settings: Arc<Settings>, Identity { pipeline, sink }: &Identity) -> Result<Self> {
+    pub fn new(
+        servers: &Servers,
+        settings: Arc<FolderSettings>,
+        Identity { pipeline, sink }: &Identity,
+    ) -> Result<Self> {
         let (store, hidden) = (servers.store.clone()?, format!("{}/{HIDDEN}/{pipeline}.{sink}", settings.layout.root));
         let tables = match &settings.table {
             Some(plan) => Some(Tables::new(plan.clone(), servers.metastore.clone()?, store.clone())),
@@ -88,7 +92,7 @@ impl Folder {
             .update(|state| {
                 let positions = state.claims.claim(claim)?;
                 if claim.trust == Trust::Claim {
-                    state.completion.marks.retain(|partition, _| !positions.contains_key(partition));
+                    state.completion.event_times.retain(|partition, _| !positions.contains_key(partition));
                 }
                 for file in state.files.iter_mut().filter(|file| !state.claims.is_live(&file.owner)) {
                     file.owner = claim.owner.clone();
@@ -110,7 +114,7 @@ impl Folder {
     }
 
     /// Tells Hive of an owner's files, which are all finished, and then takes them off the ledger: `_SUCCESS` waits for
-    /// that, and a successor would make their folders again. Store in the root can wait for the next commit.
+    /// that, and a successor would make their folders again. Files in the root can wait for the next commit.
     pub async fn settle(&self, owner: &Owner, files: &[ListedFile]) -> Result<()> {
         self.register(files).await?;
         if files.iter().all(|file| file.folder().is_empty()) {

@@ -8,7 +8,7 @@ use super::config::Config;
 use super::hive_table::TablePlan;
 use super::layout::Layout;
 
-pub struct Settings {
+pub struct FolderSettings {
     pub config: Config,
     pub layout: Layout,
     /// Of the selected fields.
@@ -17,7 +17,7 @@ pub struct Settings {
     pub limits: Limits,
 }
 
-impl Settings {
+impl FolderSettings {
     /// An error starts with the key at fault.
     pub fn new(config: Config, input: &SchemaRef, schema: SchemaRef, limits: Limits) -> Result<Self> {
         config.format.validate(&schema, config.sync.is_some())?;

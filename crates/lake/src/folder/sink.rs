@@ -25,7 +25,7 @@ use super::layout::Routed;
 use super::root::{Folder, Servers};
 use super::rotation::FileNamer;
 use super::row_count;
-use super::settings::Settings;
+use super::settings::FolderSettings;
 use super::success::SuccessWriter;
 use super::writer::FileWriter;
 use crate::hive::metastore::Metastore;
@@ -41,7 +41,7 @@ impl Config {
         kafka: Client<dyn Kafka>,
     ) -> Result<Box<dyn SinkPlan>> {
         let selection = input.selection()?;
-        let settings = Arc::new(Settings::new(self, input.schema, selection.schema().clone(), input.limits)?);
+        let settings = Arc::new(FolderSettings::new(self, input.schema, selection.schema().clone(), input.limits)?);
         Ok(Box::new(FolderPlan { settings, selection: Some(selection), servers: Servers { store, metastore, kafka } }))
     }
 }
@@ -54,7 +54,8 @@ impl DeadLetterConfig {
         kafka: Client<dyn Kafka>,
     ) -> Result<DeadLetters> {
         let no_fields = Arc::new(Schema::empty());
-        let settings = Arc::new(Settings::new(self.try_into()?, &no_fields, no_fields.clone(), Limits::default())?);
+        let settings =
+            Arc::new(FolderSettings::new(self.try_into()?, &no_fields, no_fields.clone(), Limits::default())?);
         let files = LetterFolder { store: store.clone(), path: settings.layout.root.clone() };
         let sink = FolderPlan { settings, selection: None, servers: Servers { store, metastore, kafka } };
         Ok(DeadLetters { sink: Arc::new(sink), storage: LetterStorage::Files(Box::new(files)) })
@@ -62,7 +63,7 @@ impl DeadLetterConfig {
 }
 
 struct FolderPlan {
-    settings: Arc<Settings>,
+    settings: Arc<FolderSettings>,
     /// `None` for dead letters.
     selection: Option<Selection>,
     servers: Servers,
@@ -85,7 +86,7 @@ impl SinkPlan for FolderPlan {
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let Settings { config, layout, table, .. } = self.settings.as_ref();
+        let FolderSettings { config, layout, table, .. } = self.settings.as_ref();
         let Some(selection) = &self.selection else { return Ok(rows.clone()) };
         let (selected, input) = selection.apply_beside(rows, account)?;
         let prepared = layout.attach(&input, selected, account, |route| table.as_ref()?.fault(route))?;
@@ -95,7 +96,7 @@ impl SinkPlan for FolderPlan {
 
     /// With each row's folder in front, if there are several.
     fn preview(&self, prepared: &Rows) -> Result<Rows> {
-        let Settings { config, layout, .. } = self.settings.as_ref();
+        let FolderSettings { config, layout, .. } = self.settings.as_ref();
         let routed = Routed::of(prepared)?;
         let shown = config.format.preview(&routed.rows)?;
         if layout.folder.constant().is_some() {
@@ -109,7 +110,7 @@ impl SinkPlan for FolderPlan {
     }
 
     fn list_rights(&self, _: &Identity, rights: &mut Rights) {
-        let Settings { config, layout, table, .. } = self.settings.as_ref();
+        let FolderSettings { config, layout, table, .. } = self.settings.as_ref();
         need_folder(rights, FolderResource { store: self.servers.store.clone(), path: layout.root.clone() });
         if table.is_some() {
             let name = layout.table.wildcard().to_lowercase();

@@ -33,7 +33,7 @@ pub struct SuccessWriter {
     owner: Owner,
     subscription: Subscription,
     /// Of the rows that this worker has written.
-    pub marks: EventTimes,
+    pub event_times: EventTimes,
     /// `None` while no folder is known to wait.
     pub next_check: Option<Instant>,
     /// An earlier one, for partitions that were not at their end.
@@ -47,7 +47,7 @@ impl SuccessWriter {
             folder: folder.clone(),
             owner: owner.clone(),
             subscription: subscription.clone(),
-            marks: EventTimes::new(),
+            event_times: EventTimes::new(),
             next_check: Some(Instant::now()),
             end_offsets: None,
         })
@@ -62,7 +62,7 @@ impl SuccessWriter {
             if source.timestamps.is_valid(record) { source.timestamps.value(record) } else { now }
         };
         if let Some(time) = (0..count).filter_map(|row| Some(routed.time(row)?.min(sent_at(row)))).max() {
-            EventTime { time: time.min(now), heard_at: now }.enter(&mut self.marks, &source.partition);
+            EventTime { time: time.min(now), heard_at: now }.enter(&mut self.event_times, &source.partition);
         }
     }
 
@@ -75,7 +75,7 @@ impl SuccessWriter {
         // Without Kafka's answer the folders just wait, and the open files need not be dropped.
         let ends = timeout(KAFKA_LIMIT, self.ends()).await.unwrap_or_else(|_| Err(Error::outage("no answer in time")));
         let ends = ends.inspect_err(|error| tracing::debug!("{NAME} waits for Kafka: {error}")).ok();
-        let fresh = ends.map(|ends| EndOffsets { at, marks: state.completion.marks.clone(), ends });
+        let fresh = ends.map(|ends| EndOffsets { at, event_times: state.completion.event_times.clone(), ends });
 
         let idle = self.config.idle.0.as_millis() as i64;
         let watermark =

@@ -8,10 +8,10 @@ use landfall_core::record::{Offsets, Partition};
 use super::completion::{EventTime, EventTimes};
 use super::ledger::LedgerState;
 
-/// The ledger's marks at one time, and where each of Kafka's partitions ended just after.
+/// The ledger's event times at one time, and where each of Kafka's partitions ended just after.
 pub struct EndOffsets {
     pub at: i64,
-    pub marks: EventTimes,
+    pub event_times: EventTimes,
     pub ends: Offsets,
 }
 
@@ -21,16 +21,19 @@ impl EndOffsets {
     pub fn watermark(&self, state: &LedgerState, idle: i64) -> Option<i64> {
         let positions = state.claims.positions();
         let is_idle = |partition: &Partition, end: i64| {
-            let mark = self.marks.get(partition);
-            mark.is_none_or(|mark| self.at - mark.heard_at >= idle)
-                && mark == state.completion.marks.get(partition)
+            let event_time = self.event_times.get(partition);
+            event_time.is_none_or(|event_time| self.at - event_time.heard_at >= idle)
+                && event_time == state.completion.event_times.get(partition)
                 && positions.get(partition).is_some_and(|position| position.next >= end)
         };
         let busy = self.ends.iter().filter(|(partition, end)| !is_idle(partition, **end));
-        // One without a mark has `None`, which is the least.
-        busy.map(|(partition, _)| Some(self.marks.get(partition)?.time)).min().unwrap_or_else(|| {
-            let latest = |part: fn(&EventTime) -> i64| self.marks.values().map(part).max();
-            Some(self.at.min(latest(|mark| mark.time)? + (self.at - latest(|mark| mark.heard_at)?)))
+        // One without an event time has `None`, which is the least.
+        busy.map(|(partition, _)| Some(self.event_times.get(partition)?.time)).min().unwrap_or_else(|| {
+            let latest = |part: fn(&EventTime) -> i64| self.event_times.values().map(part).max();
+            Some(
+                self.at
+                    .min(latest(|event_time| event_time.time)? + (self.at - latest(|event_time| event_time.heard_at)?)),
+            )
         })
     }
 
@@ -57,21 +60,21 @@ mod tests {
         Partition::new("t", number as i32)
     }
 
-    /// For each partition: its committed offset, and the time and age of its mark.
+    /// For each partition: its committed offset, and the time and age of its latest event.
     fn ledger(partitions: &[(i64, Option<(i64, i64)>)]) -> LedgerState {
         let mut state = LedgerState::default();
-        for (number, &(next, mark)) in partitions.iter().enumerate() {
+        for (number, &(next, event_time)) in partitions.iter().enumerate() {
             let copy = [(partition(number), Position::starting(next, "id".into(), 1))].into();
             state.claims.claim(&Claim { sink: "s".into(), owner: Owner::fresh(), copy, trust: Trust::Claim }).unwrap();
-            let mark = mark.map(|(time, age)| (partition(number), EventTime { time, heard_at: NOW - age }));
-            state.completion.marks.extend(mark);
+            let event_time = event_time.map(|(time, age)| (partition(number), EventTime { time, heard_at: NOW - age }));
+            state.completion.event_times.extend(event_time);
         }
         state
     }
 
     fn end_offsets(state: &LedgerState, ends: &[i64]) -> EndOffsets {
         let ends = ends.iter().enumerate().map(|(number, &end)| (partition(number), end)).collect();
-        EndOffsets { at: NOW, marks: state.completion.marks.clone(), ends }
+        EndOffsets { at: NOW, event_times: state.completion.event_times.clone(), ends }
     }
 
     #[test]

@@ -108,7 +108,7 @@ impl FileWriter {
         Ok(taken)
     }
 
-    /// Store that this owner listed earlier are among `files`, or are finished by now.
+    /// Files that this owner listed earlier are among `files`, or are finished by now.
     fn enter(&self, state: &mut LedgerState, positions: &Positions, files: &[ListedFile]) -> Result<()> {
         state.claims.advance(&self.namer.owner, positions)?;
         state.files.retain(|listed| listed.owner != self.namer.owner);
@@ -121,7 +121,7 @@ impl FileWriter {
         let change = |state: &mut LedgerState| {
             self.enter(state, positions, files)?;
             let Some(success) = &self.success else { return Ok(Vec::new()) };
-            Ok(state.completion.enter(&success.marks, rotation.periods()))
+            Ok(state.completion.enter(&success.event_times, rotation.periods()))
         };
         for late in self.namer.folder.ledger.update(change).await? {
             self.success.iter().for_each(|success| success.warn_of_late(late));

@@ -75,7 +75,7 @@ pub enum Renamed {
     TargetExists,
 }
 
-/// After any error the file is spoilt, and must be dropped and recovered.
+/// After any error the file is unusable, and must be dropped and recovered.
 #[async_trait(?Send)]
 pub trait Upload {
     /// Readers may see these bytes at any time from now on.

@@ -86,7 +86,7 @@ impl Config {
             subject: Template::plan(&self.subject, input.schema).at("subject")?,
             body,
             schema: Arc::new(Schema::new(fields.to_vec())),
-            settings: Arc::new(Settings { from, to, digest: self.digest, max_rows: self.max_rows.get().into() }),
+            settings: Arc::new(MailSettings { from, to, digest: self.digest, max_rows: self.max_rows.get().into() }),
         }))
     }
 }
@@ -96,7 +96,7 @@ struct EmailPlan {
     subject: Template,
     body: Body,
     schema: SchemaRef,
-    settings: Arc<Settings>,
+    settings: Arc<MailSettings>,
 }
 
 enum Body {
@@ -104,7 +104,7 @@ enum Body {
     Fields(Selection),
 }
 
-struct Settings {
+struct MailSettings {
     from: Mailbox,
     to: Vec<Mailbox>,
     digest: Interval,
@@ -155,7 +155,7 @@ fn field_lines(rows: &Rows) -> Result<StringArray> {
 #[derive(Clone)]
 struct Mailer {
     smtp: Arc<Smtp>,
-    settings: Arc<Settings>,
+    settings: Arc<MailSettings>,
     identity: Identity,
 }
 

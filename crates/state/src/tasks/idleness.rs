@@ -25,9 +25,9 @@ pub struct IdleChecks {
     pub due: Instant,
     /// From the spout's topics down to this bolt's senders.
     upstreams: Vec<Arc<Upstream>>,
-    /// The upstream that the idle check waits for, and what it must reach.
+    /// The upstream task that the idle check waits for, and what it must reach.
     awaited: Option<(usize, Offsets)>,
-    /// When a lone upstream's ends were taken, and how long it has to reach them. A busy partition is never there at once.
+    /// When a lone upstream task's ends were taken, and how long it has to reach them. A busy partition is never there at once.
     asked: Instant,
     patience: Duration,
     /// What was found at the idle check's end, and the offsets of the input from which it holds.
@@ -66,7 +66,7 @@ impl IdleChecks {
         Ok(Some(drained))
     }
 
-    /// `None` while a upstream is still passing on what it had to.
+    /// `None` while an upstream task is still passing on what it had to.
     async fn inquire(&mut self, kafka: &dyn Kafka) -> Result<Option<Drained>> {
         if let [only] = &self.upstreams[..] {
             let ends = match self.awaited.take() {

@@ -17,7 +17,7 @@ use landfall_core::record::{Account, Partition, Positions, Reads, Rows};
 use landfall_expr::Selection;
 use tokio::time::Instant;
 
-use super::transaction::{Transactions, producer};
+use super::transaction::{TransactionalProducer, producer};
 use crate::definition::Kind;
 use crate::sender::Sender;
 use crate::topics::StateTopics;
@@ -80,7 +80,7 @@ impl Sink for RepartitionSink {
         let writer = RepartitionWriter {
             plan: self.plan.clone(),
             sender: Sender::new(state.clone(), state.partitions),
-            transactions: Transactions::open(self.kafka.as_ref(), &self.identity, claim, group).await?,
+            producer: TransactionalProducer::open(self.kafka.as_ref(), &self.identity, claim, group).await?,
             since: None,
         };
         Ok((Box::new(writer), claim.copy.clone()))
@@ -94,7 +94,7 @@ impl Sink for RepartitionSink {
 struct RepartitionWriter {
     plan: RepartitionPlan,
     sender: Sender,
-    transactions: Transactions,
+    producer: TransactionalProducer,
     since: Option<Instant>,
 }
 
@@ -131,6 +131,6 @@ impl Writer for RepartitionWriter {
     async fn commit(&mut self, positions: &Positions, _: CommitKind) -> Result<()> {
         self.since = None;
         let partitions = self.plan.topics.partitions(&self.plan.topics.input);
-        self.transactions.commit(&Vec::from_iter(partitions.into_iter().zip(self.sender.take()?)), positions).await
+        self.producer.commit(&Vec::from_iter(partitions.into_iter().zip(self.sender.take()?)), positions).await
     }
 }

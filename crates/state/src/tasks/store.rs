@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 use super::idleness::IdleChecks;
 use super::start_from::seed;
-use super::transaction::{Transactions, producer};
+use super::transaction::{TransactionalProducer, producer};
 use super::upstream::Upstream;
 use crate::changelog::ChangelogReader;
 use crate::shard::{Quota, Shard};
@@ -95,7 +95,7 @@ impl Sink for StoreSink {
         let state = &self.plan.topics.state;
         let mut writer = StoreWriter {
             sink: self.clone(),
-            transactions: Transactions::open(self.kafka.as_ref(), &self.identity, claim, group).await?,
+            producer: TransactionalProducer::open(self.kafka.as_ref(), &self.identity, claim, group).await?,
             shards: claim.copy.keys().map(|input| (input.number, Shard::new(state.clone()))).collect(),
             input_id: claim.copy.values().next().ok_or_else(Error::fenced)?.topic_id.clone(),
             idle_checks: state.kind.timing().map(|timing| IdleChecks::new(timing.idle, &self.plan.senders)),
@@ -119,7 +119,7 @@ impl Sink for StoreSink {
 
 struct StoreWriter {
     sink: StoreSink,
-    transactions: Transactions,
+    producer: TransactionalProducer,
     /// By partition.
     shards: BTreeMap<i32, Shard>,
     input_id: Arc<str>,
@@ -250,7 +250,7 @@ impl Writer for StoreWriter {
                     [&topics.results, &topics.changelog].map(|topic| Partition::new(topic.clone(), number));
                 outboxes.extend(partitions.into_iter().zip(shard.flush(now, &mut quota)?));
             }
-            self.transactions.commit(&outboxes, positions).await?;
+            self.producer.commit(&outboxes, positions).await?;
             if !quota.is_used_up() {
                 return self.check_memory();
             }

@@ -15,14 +15,14 @@ pub async fn producer(kafka: &dyn Kafka, identity: &Identity, lead: &Partition) 
     kafka.producer(Some(&identity.transactional_id(lead)), MAX_RECORD).await
 }
 
-/// One worker's transactions.
-pub struct Transactions {
+/// Sends one worker's transactions.
+pub struct TransactionalProducer {
     producer: Box<dyn Producer>,
     group: Rc<dyn ConsumerGroup>,
     task: String,
 }
 
-impl Transactions {
+impl TransactionalProducer {
     pub async fn open(
         kafka: &dyn Kafka,
         identity: &Identity,

@@ -18,7 +18,7 @@ pub struct Upstream {
     pub group: String,
     pub task: String,
     pub subscription: Subscription,
-    /// The upstream that writes what it reads, unless that is the spout's.
+    /// The upstream task that writes what it reads, unless that is the spout's.
     pub above: Option<Arc<Upstream>>,
 }
 

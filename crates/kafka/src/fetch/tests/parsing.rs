@@ -8,29 +8,29 @@ use landfall_core::record::{Partition, RawBatch};
 use super::super::testing::*;
 use crate::fetch::answers::{Answer, Logs, Metadata};
 use crate::fetch::backlog::Backlog;
-use crate::fetch::batches::{Aborted, Stretch};
+use crate::fetch::batches::{Aborted, LogSlice};
 use crate::fetch::codecs::{Fault, Inflater};
 use crate::fetch::wire::Wire;
 
 const LIMIT: usize = 1 << 20;
 
 /// The records, the offset that was reached, and the fault that ended it.
-fn read(mut stretch: Stretch, at_a_time: usize) -> (Vec<Record>, i64, Option<Fault>) {
+fn read(mut slice: LogSlice, at_a_time: usize) -> (Vec<Record>, i64, Option<Fault>) {
     let (mut inflater, mut columns) = (Inflater::new(LIMIT), Collected { records: Vec::new(), room: 0 });
-    let end = stretch.reach().map_or(stretch.next_offset(), |(offset, _)| offset);
+    let end = slice.reach().map_or(slice.next_offset(), |(offset, _)| offset);
     loop {
         columns.room += at_a_time;
-        let outcome = stretch.read(&mut inflater, &mut columns);
-        assert!(columns.records.last().is_none_or(|last| last.offset < stretch.next_offset()));
-        assert!(outcome != Ok(true) || stretch.next_offset() == end, "the next fetch starts where this one ends");
+        let outcome = slice.read(&mut inflater, &mut columns);
+        assert!(columns.records.last().is_none_or(|last| last.offset < slice.next_offset()));
+        assert!(outcome != Ok(true) || slice.next_offset() == end, "the next fetch starts where this one ends");
         if outcome != Ok(false) {
-            return (columns.records, stretch.next_offset(), outcome.err());
+            return (columns.records, slice.next_offset(), outcome.err());
         }
     }
 }
 
-fn stretch(log: &[u8]) -> Stretch {
-    Stretch::new(Bytes::copy_from_slice(log), 0, 10_000, Vec::new())
+fn slice(log: &[u8]) -> LogSlice {
+    LogSlice::new(Bytes::copy_from_slice(log), 0, 10_000, Vec::new())
 }
 
 fn plain(offsets: Range<i64>, codec: Codec, value: &[u8]) -> Vec<u8> {
@@ -101,13 +101,13 @@ impl Log {
     }
 
     /// As a broker answers: from the batch that holds `from`, with at least that one whole.
-    fn fetch(&self, from: i64, max_bytes: usize) -> Stretch {
+    fn fetch(&self, from: i64, max_bytes: usize) -> LogSlice {
         let batches =
             Vec::from_iter(self.batches.iter().filter(|(span, _)| span.end > from).map(|(_, bytes)| &bytes[..]));
         let mut bytes = batches.concat();
         bytes.truncate(max_bytes.max(batches[0].len()));
         let aborted = self.aborted.iter().filter(|(_, marker)| *marker >= from).map(|(aborted, _)| *aborted);
-        Stretch::new(bytes.into(), from, self.end, aborted.collect())
+        LogSlice::new(bytes.into(), from, self.end, aborted.collect())
     }
 }
 
@@ -134,12 +134,12 @@ fn no_flipped_bit_changes_a_record_or_passes_one_over() {
     for codec in Codec::ALL {
         let batches = [plain(0..3, codec, b"first"), plain(3..5, codec, b"second"), plain(5..6, codec, b"third")];
         let (log, second) = (batches.concat(), batches[0].len()..batches[0].len() + batches[1].len());
-        let (sound, ..) = read(stretch(&log), 9);
+        let (sound, ..) = read(slice(&log), 9);
         // The base offset has a test of its own.
         for bit in 8 * (second.start + 8)..8 * second.end {
             let mut damaged = log.clone();
             damaged[bit / 8] ^= 1 << (bit % 8);
-            let (records, reached, _) = read(stretch(&damaged), 9);
+            let (records, reached, _) = read(slice(&damaged), 9);
             assert_eq!(records, sound[..reached as usize], "{codec:?}, bit {bit}");
         }
     }
@@ -150,12 +150,12 @@ fn a_base_offset_that_cannot_be_right_is_a_fault() {
     for base in [-1, 2, 10_001, i64::MAX - 1] {
         let mut second = plain(3..6, Codec::None, b"x");
         second[..8].copy_from_slice(&base.to_be_bytes());
-        let (_, reached, fault) = read(stretch(&[plain(0..3, Codec::None, b"x"), second].concat()), 9);
+        let (_, reached, fault) = read(slice(&[plain(0..3, Codec::None, b"x"), second].concat()), 9);
         assert_eq!((reached, fault), (3, Some(Fault::Damaged("a batch's offset is out of order"))), "{base}");
     }
     // These were written after the broker had noted its high watermark.
     let late = [plain(0..3, Codec::None, b"x"), plain(3..6, Codec::None, b"x")].concat();
-    assert_eq!(read(Stretch::new(late.into(), 0, 0, Vec::new()), 9).1, 6);
+    assert_eq!(read(LogSlice::new(late.into(), 0, 0, Vec::new()), 9).1, 6);
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_batch_that_contradicts_itself_is_a_fault_even_with_the_right_checksum() {
         (batch(0..3, &[at(1), at(1)], Codec::None, 0, -1), "record's offset"),
         (batch(0..3, &[at(3)], Codec::None, 0, -1), "record's offset"),
     ] {
-        let (.., fault) = read(stretch(&log), 9);
+        let (.., fault) = read(slice(&log), 9);
         assert!(matches!(fault, Some(Fault::Damaged(cause)) if cause.contains(complaint)), "{complaint}: {fault:?}");
     }
 }
@@ -193,20 +193,20 @@ fn random_damage_behind_the_checksum_never_panics_or_disorders() {
             log[position] = rng.u8(..);
         }
         seal(&mut log);
-        assert!(read(stretch(&log), 3).0.is_sorted_by(|a, b| a.offset < b.offset), "seed {seed}");
+        assert!(read(slice(&log), 3).0.is_sorted_by(|a, b| a.offset < b.offset), "seed {seed}");
     }
 }
 
 #[test]
 fn a_bomb_is_refused_and_a_batch_just_under_the_limit_is_read() {
     for codec in &Codec::ALL[1..] {
-        let outcome = |size: usize| read(stretch(&plain(0..1, *codec, &vec![0; size])), 9);
+        let outcome = |size: usize| read(slice(&plain(0..1, *codec, &vec![0; size])), 9);
         assert_eq!(outcome(LIMIT), (Vec::new(), 0, Some(Fault::TooLarge)), "{codec:?}");
         assert_eq!(outcome(LIMIT - 20).0[0].value.as_ref().unwrap().len(), LIMIT - 20, "{codec:?}");
     }
     assert_eq!(Inflater::new(LIMIT).inflate(2, b"\xff\xff\xff\xff\x07"), Err(Fault::TooLarge));
     let crowded = Record { headers: vec![(Vec::new(), None); LIMIT / 8], ..Record::default() };
-    assert_eq!(read(stretch(&batch(0..1, &[crowded], Codec::None, 0, -1)), 9).2, Some(Fault::TooLarge));
+    assert_eq!(read(slice(&batch(0..1, &[crowded], Codec::None, 0, -1)), 9).2, Some(Fault::TooLarge));
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn small_batches_are_merged_large_ones_are_cut_and_a_fault_comes_after_the_recor
     old[16] = 1;
     let log = [small.collect(), plain(3000..3005, Codec::Zstd, &vec![0; RawBatch::FULL_BYTES / 2]), old].concat();
     let (mut backlog, partition) = (Backlog::new(8 * LIMIT), Partition::new("t", 0));
-    backlog.push(partition.clone(), 3005, stretch(&log));
+    backlog.push(partition.clone(), 3005, slice(&log));
     for span in [0..2048, 2048..3002, 3002..3004, 3004..3005] {
         let batch = backlog.cut().unwrap().unwrap();
         assert_eq!((batch.span, batch.offsets), (span.clone(), span.collect()));

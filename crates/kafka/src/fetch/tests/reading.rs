@@ -10,7 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Produc
 use rdkafka::types::{RDKafkaApiKey as Api, RDKafkaRespErr as Code};
 
 use crate::fetch::Fetchers;
-use crate::settings::Settings;
+use crate::settings::ClientSettings;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -35,7 +35,7 @@ impl Mock {
 
     fn open(&self, choice: Fetcher, from: i64) -> Box<dyn Reader> {
         let config = landfall_core::config::parse(&format!("brokers = ['{}']", self.0.bootstrap_servers())).unwrap();
-        let fetchers = Fetchers::new(choice, &Settings::new(&config).unwrap(), "group").unwrap();
+        let fetchers = Fetchers::new(choice, &ClientSettings::new(&config).unwrap(), "group").unwrap();
         fetchers.open(&[(Partition::new("t", 0), from)].into()).unwrap()
     }
 }

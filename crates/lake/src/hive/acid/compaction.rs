@@ -1,4 +1,4 @@
-//! The warning that deltas uncompacted up. Hive's compactor is off by default, and nothing else would say so.
+//! The warning that deltas pile up. Hive's compactor is off by default, and nothing else would say so.
 
 use std::sync::Mutex;
 use std::time::Duration;

@@ -68,7 +68,7 @@ fn default_memory() -> Size {
 }
 
 /// All that is known before any server is asked.
-pub struct Settings {
+pub struct AcidSettings {
     pub config: Config,
     pub selection: Selection,
     /// The table that `create` makes.
@@ -79,7 +79,7 @@ pub struct Settings {
     pub limits: Vec<(String, usize)>,
 }
 
-impl Settings {
+impl AcidSettings {
     pub fn new(config: Config, selection: Selection) -> Result<Self> {
         let fields = selection.schema();
         let declared = match &config.schema {

@@ -37,7 +37,7 @@ struct Bucket {
 
 impl DeltaFiles {
     pub fn new(txn: Txn, table: Arc<AcidTable>, store: Arc<dyn Store>, memory: usize, limits: Limits) -> Self {
-        // An early commit costs a delta, which the compactor merges. An append would cost each file a round of calls.
+        // An early commit costs a delta, which the compactor merges. An append would cost each file several calls.
         let policy = Policy { streams: limits.streamed_files, tails: false, overflow: Overflow::EndFiles };
         Self { txn, table, files: OpenFiles::new(store.clone(), policy), store, memory, partitions: IndexSet::new() }
     }

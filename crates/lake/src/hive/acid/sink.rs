@@ -15,7 +15,7 @@ use landfall_core::error::Result;
 use landfall_core::record::{Account, FieldSource, Positions, Rows};
 
 use super::compaction::CompactionWatch;
-use super::config::{Config, Settings};
+use super::config::{AcidSettings, Config};
 use super::partitions;
 use super::transactions::Transactions;
 use super::warehouse::Warehouse;
@@ -32,13 +32,13 @@ impl Config {
         files: Client<dyn FileSystem>,
         metastore: Client<dyn Metastore>,
     ) -> Result<Box<dyn SinkPlan>> {
-        let settings = Arc::new(Settings::new(self, input.selection()?)?);
+        let settings = Arc::new(AcidSettings::new(self, input.selection()?)?);
         Ok(Box::new(AcidPlan { settings, files, metastore, limits: input.limits }))
     }
 }
 
 struct AcidPlan {
-    settings: Arc<Settings>,
+    settings: Arc<AcidSettings>,
     files: Client<dyn FileSystem>,
     metastore: Client<dyn Metastore>,
     limits: Limits,
@@ -50,7 +50,7 @@ impl SinkPlan for AcidPlan {
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let Settings { config, selection, limits, partitioning, .. } = &*self.settings;
+        let AcidSettings { config, selection, limits, partitioning, .. } = &*self.settings;
         let mut rows = selection.apply(rows, account)?;
         // Hive would cut a longer text without a word.
         for (name, limit) in limits {

@@ -6,7 +6,7 @@ use landfall_formats::file::FileFormat;
 use landfall_formats::orc::Compression;
 
 use super::buckets::Bucketing;
-use super::config::{Config, Settings};
+use super::config::{AcidSettings, Config};
 use super::format::Format;
 use super::partitions::Partitioning;
 use crate::hive::catalog::{Mapping, check_lengths, check_storage, key_list, storage_for};
@@ -24,7 +24,7 @@ pub struct AcidTable {
 }
 
 impl AcidTable {
-    pub fn new(table: Table, mapping: Mapping, settings: &Settings, files: &dyn FileSystem) -> Result<Self> {
+    pub fn new(table: Table, mapping: Mapping, settings: &AcidSettings, files: &dyn FileSystem) -> Result<Self> {
         check_layout(&table, &settings.blueprint)?;
         check_limits(&table, settings)?;
         let keys = Some(&table.partition_keys).filter(|keys| !keys.is_empty());
@@ -91,7 +91,7 @@ fn check_layout(table: &Table, asked: &Table) -> Result<()> {
 }
 
 /// Only what the plan knows can be a dead letter, since a replay must find the same ones.
-fn check_limits(table: &Table, settings: &Settings) -> Result<()> {
+fn check_limits(table: &Table, settings: &AcidSettings) -> Result<()> {
     let limited = |field: &Field| {
         settings.limits.iter().find(|(name, _)| name.eq_ignore_ascii_case(field.name())).map(|(_, limit)| *limit)
     };

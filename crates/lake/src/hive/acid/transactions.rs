@@ -1,6 +1,6 @@
 //! A Hive sink's positions: one value, which each transaction replaces as it commits.
 //!
-//! The metastore compares nothing, so writers take turns under the *lock*, an exclusive lock on a
+//! The metastore compares nothing, so writers take turns under the commit lock, an exclusive lock on a
 //! made-up name, and compare for themselves. Aborting a transaction is always safe, and frees the lock.
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::Positions;
 
 use super::compaction::CompactionWatch;
-use super::config::Settings;
+use super::config::AcidSettings;
 use super::table::AcidTable;
 use super::transactions::Transactions;
 use crate::hive::catalog::{Catalog, Mapping};
@@ -16,7 +16,7 @@ use crate::hive::metastore::{Metastore, Table};
 use crate::store::FileSystem;
 
 pub struct Warehouse {
-    pub settings: Arc<Settings>,
+    pub settings: Arc<AcidSettings>,
     pub metastore: Arc<dyn Metastore>,
     pub files: Arc<dyn FileSystem>,
     pub catalog: Catalog,

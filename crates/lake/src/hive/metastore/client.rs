@@ -19,7 +19,7 @@ use super::tables::{self, Column, Table, TablePartition};
 use super::{Commit, Lock, Metastore, OpenTxn};
 
 /// Lock names are not checked against the catalogue, so this database need not exist.
-const FENCE_DATABASE: &str = "landfall_fence";
+const NAMED_LOCKS_DATABASE: &str = "landfall_fence";
 /// The width of the columns that hold a label and a lock's name.
 const MAX_NAME_CHARS: usize = 128;
 
@@ -168,7 +168,7 @@ impl Metastore for Client {
     async fn stores_commit_values(&self) -> Result<bool> {
         // Hive 3 would ignore the value without a word, so ask for a method that came with it.
         let arguments =
-            fields! { 1: fields! { 2: FENCE_DATABASE, 3: "none", 4: Value::list(TType::String, ["none"]) } };
+            fields! { 1: fields! { 2: NAMED_LOCKS_DATABASE, 3: "none", 4: Value::list(TType::String, ["none"]) } };
         let exchange =
             move |input: Input, output: Output| match value::call(input, output, "get_partition_req", &arguments) {
                 Err(thrift::Error::Application(error)) => Ok(error.kind != ApplicationErrorKind::UnknownMethod),
@@ -278,10 +278,9 @@ impl Metastore for Client {
         self.call("add_dynamic_partitions", fields! { 1: request }, |reply| reply.done()).await
     }
 
-    async fn lock_name(&self, txn: i64, fence: &str) -> Result<Lock> {
-        let fence = fitting(fence)?.to_lowercase();
-        let component =
-            fields! { 1: LOCK_EXCLUSIVE, 2: LEVEL_TABLE, 3: FENCE_DATABASE, 4: fence, 6: OPERATION_NO_TXN, 7: false };
+    async fn lock_name(&self, txn: i64, name: &str) -> Result<Lock> {
+        let name = fitting(name)?.to_lowercase();
+        let component = fields! { 1: LOCK_EXCLUSIVE, 2: LEVEL_TABLE, 3: NAMED_LOCKS_DATABASE, 4: name, 6: OPERATION_NO_TXN, 7: false };
         self.lock(txn, component).await
     }
 
@@ -289,8 +288,8 @@ impl Metastore for Client {
         Ok(self.call("check_lock", fields! { 1: fields! { 1: lock, 2: txn } }, read_lock).await?.acquired)
     }
 
-    async fn lock_queue(&self, fence: &str) -> Result<Vec<i64>> {
-        let request = fields! { 1: FENCE_DATABASE, 2: fence.to_lowercase() };
+    async fn lock_queue(&self, name: &str) -> Result<Vec<i64>> {
+        let request = fields! { 1: NAMED_LOCKS_DATABASE, 2: name.to_lowercase() };
         self.call("show_locks", fields! { 1: request }, |reply| {
             reply.returned(|locks| {
                 let by_lock_id = locks.items(1).iter().filter_map(|lock| Some((lock.int(1)?, lock.int(7)?)));

@@ -86,14 +86,14 @@ pub trait Metastore: Send + Sync {
     async fn report_partitions(&self, txn: i64, write_id: i64, table: &TableName, names: &[String]) -> Result<()>;
 
     /// An exclusive lock on a made-up name of at most 128 characters, whose letter case does not count.
-    async fn lock_name(&self, txn: i64, fence: &str) -> Result<Lock>;
+    async fn lock_name(&self, txn: i64, name: &str) -> Result<Lock>;
 
     /// Whether the lock has been acquired by now.
     async fn check_lock(&self, txn: i64, lock: i64) -> Result<bool>;
 
-    /// The transactions that hold the fence or wait for it, in their turn. A request is granted only when
+    /// The transactions that hold the lock on a name or wait for it, in their turn. A request is granted only when
     /// its own transaction checks it, so a dead one that waits holds up those behind it too.
-    async fn lock_queue(&self, fence: &str) -> Result<Vec<i64>>;
+    async fn lock_queue(&self, name: &str) -> Result<Vec<i64>>;
 
     async fn heartbeat(&self, txn: i64) -> Result<()>;
 

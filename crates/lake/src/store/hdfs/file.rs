@@ -1,4 +1,4 @@
-//! A file that is being written. It stays with the NameNode that opened it, so a failover spoils it.
+//! A file that is being written. It stays with the NameNode that opened it, so a failover ends it.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! A thread for each broker, which runs a reader's errands there while the worker is busy with records.
+//! A thread for each broker, which runs a reader's requests there while the worker is busy with records.
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,65 +18,69 @@ use tokio::sync::mpsc::UnboundedSender;
 use uuid::Uuid;
 
 use super::answers::{Address, Answer, EpochEnds, Logs, Metadata};
-use super::connection::{Connection, Request};
-use super::cursor::Want;
+use super::connection::Connection;
+use super::cursor::FetchPosition;
 use super::options::Options;
 
 const READ_COMMITTED: i8 = 1;
 
-pub enum Errand {
+pub enum Request {
     /// Who leads these topics' partitions?
     Locate(BTreeSet<Arc<str>>),
     /// Does the new leader have all that was read from the old one?
-    Validate(Vec<Want>),
+    Validate(Vec<FetchPosition>),
     Fetch {
-        wants: Vec<Want>,
+        wants: Vec<FetchPosition>,
         max_bytes: i32,
         not_before: Instant,
         buffer: Bytes,
     },
 }
 
-pub enum Report {
+pub enum Response {
     Located(Result<Metadata>),
-    Validated(Vec<Want>, Result<EpochEnds>),
-    Fetched(Vec<Want>, Bytes, Result<Logs>),
+    Validated(Vec<FetchPosition>, Result<EpochEnds>),
+    Fetched(Vec<FetchPosition>, Bytes, Result<Logs>),
     /// In place of any other, for which the reader would wait for ever.
     Panicked,
 }
 
-/// Runs errands in order. Once this is dropped, the thread ends after the call at hand.
-pub struct Link {
-    errands: mpsc::Sender<Errand>,
+/// Runs requests in order. Once this is dropped, the thread ends after the call at hand.
+pub struct BrokerThread {
+    requests: mpsc::Sender<Request>,
     /// Carries nothing. Its end wakes a thread that waits out a quota, which may take minutes.
     _lifeline: mpsc::Sender<()>,
 }
 
-impl Link {
-    pub fn open(address: Address, options: Arc<Options>, reports: UnboundedSender<(Address, Report)>) -> Result<Self> {
-        let (errands, queue) = mpsc::channel::<Errand>();
+impl BrokerThread {
+    pub fn open(
+        address: Address,
+        options: Arc<Options>,
+        responses: UnboundedSender<(Address, Response)>,
+    ) -> Result<Self> {
+        let (requests, queue) = mpsc::channel::<Request>();
         let (lifeline, dropped) = mpsc::channel::<()>();
         let serve = move || {
             let mut runner = Runner { address, options, connection: None };
-            for errand in queue {
-                if let Errand::Fetch { not_before, .. } = &errand {
+            for request in queue {
+                if let Request::Fetch { not_before, .. } = &request {
                     let pause = not_before.saturating_duration_since(Instant::now());
                     if dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
                         return;
                     }
                 }
-                let report = catch_unwind(AssertUnwindSafe(|| runner.run(errand))).unwrap_or(Report::Panicked);
-                if reports.send((runner.address.clone(), report)).is_err() {
+                let response = catch_unwind(AssertUnwindSafe(|| runner.run(request))).unwrap_or(Response::Panicked);
+                if responses.send((runner.address.clone(), response)).is_err() {
                     return;
                 }
             }
         };
         std::thread::Builder::new().name("fetcher".into()).spawn(serve).map_err(Error::outage)?;
-        Ok(Self { errands, _lifeline: lifeline })
+        Ok(Self { requests, _lifeline: lifeline })
     }
 
-    pub fn send(&self, errand: Errand) -> Result<()> {
-        self.errands.send(errand).map_err(|_| Error::halt("internal error: a fetcher's thread has ended"))
+    pub fn send(&self, request: Request) -> Result<()> {
+        self.requests.send(request).map_err(|_| Error::halt("internal error: a fetcher's thread has ended"))
     }
 }
 
@@ -87,14 +91,14 @@ struct Runner {
 }
 
 impl Runner {
-    fn run(&mut self, errand: Errand) -> Report {
-        match errand {
-            Errand::Locate(topics) => Report::Located(self.connected(|broker| broker.ask(&locating(&topics)))),
-            Errand::Validate(wants) => {
+    fn run(&mut self, request: Request) -> Response {
+        match request {
+            Request::Locate(topics) => Response::Located(self.connected(|broker| broker.ask(&locating(&topics)))),
+            Request::Validate(wants) => {
                 let ends = self.connected(|broker| broker.ask(&validating(&wants)));
-                Report::Validated(wants, ends)
+                Response::Validated(wants, ends)
             }
-            Errand::Fetch { wants, max_bytes, mut buffer, .. } => {
+            Request::Fetch { wants, max_bytes, mut buffer, .. } => {
                 let request = fetching(&wants, max_bytes, &self.options);
                 let logs = self.connected(|broker| {
                     // While a cluster is upgraded, a broker may know of ids before the topics have them.
@@ -104,7 +108,7 @@ impl Runner {
                     let logs = broker.call(&request, version, &mut buffer)?;
                     ResponseError::try_from_code(logs.error).map_or(Ok(logs), |error| Err(Error::outage(error)))
                 });
-                Report::Fetched(wants, buffer, logs)
+                Response::Fetched(wants, buffer, logs)
             }
         }
     }
@@ -140,7 +144,7 @@ fn name(topic: &str) -> TopicName {
 }
 
 /// In their order, which decides who goes short when an answer is full. So a topic may come more than once.
-fn by_topic(wants: &[Want]) -> impl Iterator<Item = &[Want]> {
+fn by_topic(wants: &[FetchPosition]) -> impl Iterator<Item = &[FetchPosition]> {
     wants.chunk_by(|a, b| a.partition.topic == b.partition.topic)
 }
 
@@ -149,8 +153,8 @@ fn locating(topics: &BTreeSet<Arc<str>>) -> MetadataRequest {
     MetadataRequest::default().with_topics(Some(topics.collect())).with_allow_auto_topic_creation(false)
 }
 
-fn validating(wants: &[Want]) -> OffsetForLeaderEpochRequest {
-    let partition = |want: &Want| {
+fn validating(wants: &[FetchPosition]) -> OffsetForLeaderEpochRequest {
+    let partition = |want: &FetchPosition| {
         OffsetForLeaderPartition::default()
             .with_partition(want.partition.number)
             .with_current_leader_epoch(want.leader_epoch)
@@ -165,8 +169,8 @@ fn validating(wants: &[Want]) -> OffsetForLeaderEpochRequest {
     OffsetForLeaderEpochRequest::default().with_replica_id((-1).into()).with_topics(topics.collect())
 }
 
-fn fetching(wants: &[Want], max_bytes: i32, options: &Options) -> FetchRequest {
-    let partition = |want: &Want| {
+fn fetching(wants: &[FetchPosition], max_bytes: i32, options: &Options) -> FetchRequest {
+    let partition = |want: &FetchPosition| {
         FetchPartition::default()
             .with_partition(want.partition.number)
             .with_current_leader_epoch(want.leader_epoch)
@@ -202,12 +206,14 @@ mod tests {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", broker.local_addr().unwrap().to_string());
         let options = Arc::new(Options::new(&config).unwrap());
-        let (reporter, mut reports) = tokio::sync::mpsc::unbounded_channel();
-        let link = Link::open(options.bootstrap[0].clone(), options, reporter).unwrap();
+        let (reporter, mut responses) = tokio::sync::mpsc::unbounded_channel();
+        let broker_thread = BrokerThread::open(options.bootstrap[0].clone(), options, reporter).unwrap();
         let not_before = Instant::now() + Duration::from_secs(3600);
-        link.send(Errand::Fetch { wants: Vec::new(), max_bytes: 1, not_before, buffer: Bytes::new() }).unwrap();
-        drop(link);
+        broker_thread
+            .send(Request::Fetch { wants: Vec::new(), max_bytes: 1, not_before, buffer: Bytes::new() })
+            .unwrap();
+        drop(broker_thread);
         // The channel closes when the thread ends.
-        assert!(tokio::time::timeout(Duration::from_secs(120), reports.recv()).await.unwrap().is_none());
+        assert!(tokio::time::timeout(Duration::from_secs(120), responses.recv()).await.unwrap().is_none());
     }
 }
