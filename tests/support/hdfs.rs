@@ -63,6 +63,10 @@ pub fn text(path: &str) -> String {
     get(path, "OPEN").unwrap()
 }
 
+pub fn text_if_any(path: &str) -> Option<String> {
+    get(path, "OPEN")
+}
+
 pub fn lines(folder: &str) -> Vec<String> {
     // It has no WebHDFS.
     if sandbox::is_secure() {

@@ -18,6 +18,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub type Record<'a> = BaseRecord<'a, [u8], [u8]>;
 
+pub type Sender = ThreadedProducer<DefaultProducerContext>;
+
 fn config() -> ClientConfig {
     let port = if is_secure() { 9096 } else { 9092 };
     ClientConfig::new().set("bootstrap.servers", address(port)).clone()
@@ -65,6 +67,26 @@ pub fn await_transactions(topic: &str) -> Vec<i64> {
         stable.iter().zip(&written).all(|(stable, written)| stable >= written)
     });
     written
+}
+
+/// Whether the topic has records whose transaction has no marker yet.
+pub fn has_open_transaction(topic: &str) -> bool {
+    // In this order, so that a transaction that comes and goes between the two looks does not count.
+    let written = ends(topic);
+    let stable = ends_at("read_committed", topic, written.len() as i32);
+    stable.iter().zip(&written).any(|(stable, written)| stable < written)
+}
+
+/// Takes a transaction of its own through the broker, behind those that a dead process had asked it to commit.
+pub fn await_pending_commits() {
+    let name = format!("barrier{:012x}", fastrand::u64(..1 << 48));
+    create_topic(&name, 1, &[]);
+    let producer = producer(&[("transactional.id", &name)]);
+    producer.init_transactions(TIMEOUT).unwrap();
+    producer.begin_transaction().unwrap();
+    send(&producer, Record::to(&name).payload(b""));
+    producer.commit_transaction(TIMEOUT).unwrap();
+    await_transactions(&name);
 }
 
 fn await_partitions(topic: &str, partitions: i32) {

@@ -16,7 +16,7 @@ use std::io::Write;
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-pub use pipeline::{Pipeline, Process};
+pub use pipeline::{PROGRAM, Pipeline, Process};
 pub use sinks::{DEAD_LETTERS, Sink, assert_each_once, key_of};
 
 /// Generous, since it is there to end a test that hangs and not to judge speed.

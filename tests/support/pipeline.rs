@@ -13,12 +13,16 @@ use tempfile::TempDir;
 use super::sandbox::address;
 use super::{Sink, kafka, key_of, wait_until};
 
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_landfall");
+
 pub struct Pipeline {
     /// Also of its topic, group, folder and tables. `$NAME` in its TOML stands for it.
     pub name: String,
     pub partitions: i32,
     /// For its processes. The last of a name counts.
     pub variables: Vec<(&'static str, String)>,
+    /// The `landfall` that its commands and processes run: at first, this checkout's.
+    pub program: PathBuf,
     folder: TempDir,
     processes: AtomicU32,
 }
@@ -28,7 +32,7 @@ impl Pipeline {
     pub fn new(partitions: i32) -> Self {
         let name = format!("t{:012x}", fastrand::u64(..1 << 48));
         let (folder, processes) = (tempfile::tempdir().unwrap(), AtomicU32::new(0));
-        let pipeline = Self { name, partitions, variables: Vec::new(), folder, processes };
+        let pipeline = Self { name, partitions, variables: Vec::new(), program: PROGRAM.into(), folder, processes };
         kafka::create_topic(&pipeline.name, partitions, &[("max.message.bytes", "20000000")]);
         let [kafka, hdfs, hbase, hive, solr, smtp] = [9092, 8020, 9090, 9083, 8983, 2525].map(address);
         let servers = format!(
@@ -109,7 +113,7 @@ impl Pipeline {
     }
 
     fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_landfall"));
+        let mut command = Command::new(&self.program);
         command.env("SSL_CERT_FILE", self.folder().join("trusted.pem")).envs(self.variables.clone());
         command.current_dir(&self.folder).args(self.fill(words).split(' ')).args([
             "--",
@@ -182,10 +186,10 @@ impl Pipeline {
 
     /// The sum of a sink's next offsets, as the group has them.
     pub fn reached(&self, sink: Sink) -> i64 {
-        self.lane_reached(&sink.name())
+        self.task_reached(&sink.name())
     }
 
-    fn lane_reached(&self, task: &str) -> i64 {
+    pub fn task_reached(&self, task: &str) -> i64 {
         let next = |(_, metadata): &(i64, String)| {
             serde_json::from_str::<serde_json::Value>(metadata).ok()?["sinks"][task][0].as_i64()
         };
@@ -199,7 +203,7 @@ impl Pipeline {
 
     #[track_caller]
     pub fn await_task(&self, task: &str, offsets: i64) {
-        wait_until(&format!("{task} has reached {offsets}"), || self.lane_reached(task) >= offsets);
+        wait_until(&format!("{task} has reached {offsets}"), || self.task_reached(task) >= offsets);
     }
 
     /// The dead letters of `DEAD_LETTERS`, by offset.

@@ -18,13 +18,13 @@ use tokio::sync::mpsc::UnboundedSender;
 use uuid::Uuid;
 
 use super::answers::{Address, Answer, EpochEnds, Logs, Metadata};
-use super::connection::Connection;
+use super::connection::{Connection, Request};
 use super::cursor::FetchPosition;
 use super::options::Options;
 
 const READ_COMMITTED: i8 = 1;
 
-pub enum Request {
+pub enum BrokerRequest {
     /// Who leads these topics' partitions?
     Locate(BTreeSet<Arc<str>>),
     /// Does the new leader have all that was read from the old one?
@@ -37,7 +37,7 @@ pub enum Request {
     },
 }
 
-pub enum Response {
+pub enum BrokerResponse {
     Located(Result<Metadata>),
     Validated(Vec<FetchPosition>, Result<EpochEnds>),
     Fetched(Vec<FetchPosition>, Bytes, Result<Logs>),
@@ -47,7 +47,7 @@ pub enum Response {
 
 /// Runs requests in order. Once this is dropped, the thread ends after the call at hand.
 pub struct BrokerThread {
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<BrokerRequest>,
     /// Carries nothing. Its end wakes a thread that waits out a quota, which may take minutes.
     _lifeline: mpsc::Sender<()>,
 }
@@ -56,20 +56,21 @@ impl BrokerThread {
     pub fn open(
         address: Address,
         options: Arc<Options>,
-        responses: UnboundedSender<(Address, Response)>,
+        responses: UnboundedSender<(Address, BrokerResponse)>,
     ) -> Result<Self> {
-        let (requests, queue) = mpsc::channel::<Request>();
+        let (requests, queue) = mpsc::channel::<BrokerRequest>();
         let (lifeline, dropped) = mpsc::channel::<()>();
         let serve = move || {
             let mut runner = Runner { address, options, connection: None };
             for request in queue {
-                if let Request::Fetch { not_before, .. } = &request {
+                if let BrokerRequest::Fetch { not_before, .. } = &request {
                     let pause = not_before.saturating_duration_since(Instant::now());
                     if dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
                         return;
                     }
                 }
-                let response = catch_unwind(AssertUnwindSafe(|| runner.run(request))).unwrap_or(Response::Panicked);
+                let response =
+                    catch_unwind(AssertUnwindSafe(|| runner.run(request))).unwrap_or(BrokerResponse::Panicked);
                 if responses.send((runner.address.clone(), response)).is_err() {
                     return;
                 }
@@ -79,7 +80,7 @@ impl BrokerThread {
         Ok(Self { requests, _lifeline: lifeline })
     }
 
-    pub fn send(&self, request: Request) -> Result<()> {
+    pub fn send(&self, request: BrokerRequest) -> Result<()> {
         self.requests.send(request).map_err(|_| Error::halt("internal error: a fetcher's thread has ended"))
     }
 }
@@ -91,14 +92,16 @@ struct Runner {
 }
 
 impl Runner {
-    fn run(&mut self, request: Request) -> Response {
+    fn run(&mut self, request: BrokerRequest) -> BrokerResponse {
         match request {
-            Request::Locate(topics) => Response::Located(self.connected(|broker| broker.ask(&locating(&topics)))),
-            Request::Validate(wants) => {
-                let ends = self.connected(|broker| broker.ask(&validating(&wants)));
-                Response::Validated(wants, ends)
+            BrokerRequest::Locate(topics) => {
+                BrokerResponse::Located(self.connected(|broker| broker.ask(&locating(&topics))))
             }
-            Request::Fetch { wants, max_bytes, mut buffer, .. } => {
+            BrokerRequest::Validate(wants) => {
+                let ends = self.connected(|broker| broker.ask(&validating(&wants)));
+                BrokerResponse::Validated(wants, ends)
+            }
+            BrokerRequest::Fetch { wants, max_bytes, mut buffer, .. } => {
                 let request = fetching(&wants, max_bytes, &self.options);
                 let logs = self.connected(|broker| {
                     // While a cluster is upgraded, a broker may know of ids before the topics have them.
@@ -108,7 +111,7 @@ impl Runner {
                     let logs = broker.call(&request, version, &mut buffer)?;
                     ResponseError::try_from_code(logs.error).map_or(Ok(logs), |error| Err(Error::outage(error)))
                 });
-                Response::Fetched(wants, buffer, logs)
+                BrokerResponse::Fetched(wants, buffer, logs)
             }
         }
     }
@@ -210,7 +213,7 @@ mod tests {
         let broker_thread = BrokerThread::open(options.bootstrap[0].clone(), options, reporter).unwrap();
         let not_before = Instant::now() + Duration::from_secs(3600);
         broker_thread
-            .send(Request::Fetch { wants: Vec::new(), max_bytes: 1, not_before, buffer: Bytes::new() })
+            .send(BrokerRequest::Fetch { wants: Vec::new(), max_bytes: 1, not_before, buffer: Bytes::new() })
             .unwrap();
         drop(broker_thread);
         // The channel closes when the thread ends.

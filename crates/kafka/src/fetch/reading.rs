@@ -17,7 +17,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::Shared;
 use super::answers::{Address, EpochEnds, Logs, Metadata, PerPartition};
 use super::backlog::Backlog;
-use super::broker_thread::{BrokerThread, Request, Response};
+use super::broker_thread::{BrokerRequest, BrokerResponse, BrokerThread};
 use super::cursor::{Cursor, EpochOffset, FetchPosition, Stop};
 
 /// At the end of the log, records gather for this long, or a trickle would cost a fetch for each.
@@ -30,8 +30,8 @@ pub struct Reading {
     shared: Arc<Shared>,
     cursors: BTreeMap<Partition, Cursor>,
     brokers: BTreeMap<Address, Broker>,
-    reporter: UnboundedSender<(Address, Response)>,
-    responses: UnboundedReceiver<(Address, Response)>,
+    reporter: UnboundedSender<(Address, BrokerResponse)>,
+    responses: UnboundedReceiver<(Address, BrokerResponse)>,
     backlog: Backlog,
     /// When the leaders were last learnt.
     located_at: Option<Instant>,
@@ -111,7 +111,7 @@ impl Reading {
             || self.cursors.values().any(|cursor| cursor.leader.is_none() && cursor.is_ready(now));
         if is_due && !self.is_locating {
             let topics = BTreeSet::from_iter(self.cursors.keys().map(|partition| partition.topic.clone()));
-            self.broker(self.shared.first_to_ask())?.broker_thread.send(Request::Locate(topics))?;
+            self.broker(self.shared.first_to_ask())?.broker_thread.send(BrokerRequest::Locate(topics))?;
             self.is_locating = true;
         }
         Ok(())
@@ -141,11 +141,11 @@ impl Reading {
                 self.cursors.values_mut().filter(is_led).partition(|cursor| cursor.needs_validation());
             let wants = |cursors: Vec<&mut Cursor>| cursors.into_iter().map(Cursor::want).collect();
             broker.broker_thread.send(if !doubtful.is_empty() {
-                Request::Validate(wants(doubtful))
+                BrokerRequest::Validate(wants(doubtful))
             } else if !sound.is_empty() {
                 sound.sort_by_key(|cursor| cursor.turn);
                 let buffer = std::mem::take(&mut broker.buffers[0]);
-                Request::Fetch { wants: wants(sound), max_bytes, not_before: broker.not_before, buffer }
+                BrokerRequest::Fetch { wants: wants(sound), max_bytes, not_before: broker.not_before, buffer }
             } else {
                 continue;
             })?;
@@ -154,16 +154,18 @@ impl Reading {
         Ok(())
     }
 
-    fn take(&mut self, address: &Address, response: Response) {
+    fn take(&mut self, address: &Address, response: BrokerResponse) {
         if self.ending.is_some() {
             return;
         }
         let now = Instant::now();
         self.ending = match response {
-            Response::Located(answer) => self.located(address, answer, now),
-            Response::Validated(wants, answer) => self.validated(address, &wants, answer, now),
-            Response::Fetched(wants, buffer, answer) => self.fetched(address, &wants, buffer, answer, now),
-            Response::Panicked => Err(Ending::Error(Error::halt("internal error: a fetcher's thread has panicked"))),
+            BrokerResponse::Located(answer) => self.located(address, answer, now),
+            BrokerResponse::Validated(wants, answer) => self.validated(address, &wants, answer, now),
+            BrokerResponse::Fetched(wants, buffer, answer) => self.fetched(address, &wants, buffer, answer, now),
+            BrokerResponse::Panicked => {
+                Err(Ending::Error(Error::halt("internal error: a fetcher's thread has panicked")))
+            }
         }
         .err()
         .map(|ending| self.end(ending));
