@@ -6,23 +6,24 @@
 //!
 //! It stands in for the clients too, so it tests none of them. It has no retention,
 //! no lost DataNode, and neither Hive's compactor nor its cleaner.
+//!
+//! Each module uses only those before it: `servers`, `faults` and `pipeline` make up the `world`, which the `checks`
+//! judge. The `network` carries the requests of the `clients` to it. A `process` runs the product on those clients,
+//! the `schedule` starts processes and injects faults, and `simulation` holds the tests.
 
 #![cfg(test)]
 
-mod broker;
 mod checks;
-
-mod days;
-mod group;
-mod hbase;
-mod hdfs;
-mod hive;
-mod kafka;
+mod clients;
+mod faults;
 mod network;
 mod pipeline;
 mod process;
+mod random;
+mod request;
 mod schedule;
+mod servers;
 mod simulation;
-mod state;
+mod stateful_bolt;
 mod time;
 mod world;

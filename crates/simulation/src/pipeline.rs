@@ -1,8 +1,8 @@
 //! The pipeline file of one run.
 
-use crate::kafka::TOPIC;
-use crate::state;
-use crate::world::{chance, pick};
+use crate::random::{chance, pick};
+use crate::servers::kafka::source::TOPIC;
+use crate::stateful_bolt::Bolt;
 
 const GROUP: &str = "sim";
 /// Each HDFS sink writes to the folder of its name in here.
@@ -78,7 +78,7 @@ pub struct Pipeline {
     pub toml: String,
     /// Each with its consumer group. The first is never isolated.
     pub sinks: Vec<(Sink, String)>,
-    pub stateful: Option<state::Bolt>,
+    pub stateful: Option<Bolt>,
 }
 
 impl Pipeline {
@@ -101,8 +101,8 @@ impl Pipeline {
             toml += &format!("[sinks.{}]\ninput = 'select'\nisolate = {isolate}\n{}\n", sink.name(), sink.settings());
             sinks.push((sink, if isolate { format!("{GROUP}.{}", sink.name()) } else { GROUP.to_owned() }));
         }
-        let stateful = state::Bolt::draw();
-        toml.extend(stateful.map(state::Bolt::toml));
+        let stateful = Bolt::draw();
+        toml.extend(stateful.map(Bolt::toml));
         Self { toml, stateful, sinks }
     }
 }

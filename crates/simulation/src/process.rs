@@ -11,16 +11,17 @@ use futures::stream::FuturesUnordered;
 use landfall::{Clients, PipelineConfig};
 use landfall_api::Limits;
 use landfall_core::config::parse;
-use landfall_core::error::{Error, Kind, Result};
+use landfall_core::error::{Error, Kind};
 use landfall_engine::Topology;
 use landfall_engine::plan::Plan;
 use landfall_engine::run::{Ending, Run, worker};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::checks::Verdict;
 use crate::network::Link;
-use crate::world::{Shared, World, millis, pick};
+use crate::random::pick;
+use crate::time;
+use crate::world::{Process, Shared, Verdict};
 
 /// As in `landfall run`.
 const STOP_LIMIT: Duration = Duration::from_secs(28);
@@ -30,51 +31,6 @@ const MOST_POLLS_AT_ONCE: u32 = 100_000;
 /// The topics are tiny, and must still take a pipeline beyond each of these.
 const LIMITS: Limits = Limits { reader_distance: 10, streamed_files: 2, changed_keys: 8 };
 
-pub struct Process {
-    pub alive: bool,
-    pub frozen_until: Instant,
-    pub stop: CancellationToken,
-    /// How it ended, unless it was killed.
-    pub exit: Option<Result<()>>,
-    /// How many milliseconds its clock is ahead.
-    skew: i64,
-}
-
-impl Process {
-    pub fn is_running(&self) -> bool {
-        self.alive && self.frozen_until <= Instant::now()
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Blow {
-    Kill,
-    Freeze(Duration),
-    Stop,
-}
-
-impl Blow {
-    pub fn draw() -> Self {
-        pick(&[Self::Kill, Self::Kill, Self::Freeze(millis(0..8000)), Self::Freeze(millis(8000..40_000)), Self::Stop])
-    }
-}
-
-impl World {
-    pub fn strike(&mut self, id: usize, blow: Blow) {
-        self.note(format_args!("p{id} gets a {blow:?}"));
-        let process = &mut self.processes[id];
-        match blow {
-            Blow::Kill => process.alive = false,
-            Blow::Freeze(duration) => process.frozen_until = process.frozen_until.max(Instant::now() + duration),
-            Blow::Stop => process.stop.cancel(),
-        }
-    }
-
-    pub fn living(&self) -> Vec<usize> {
-        (0..self.processes.len()).filter(|&id| self.processes[id].alive).collect()
-    }
-}
-
 pub fn start(world: &Shared, ending: Ending) -> usize {
     let (id, stop) = (world.lock().processes.len(), CancellationToken::new());
     let skew = pick(&[0, 0, fastrand::i64(-30_000..30_000)]);
@@ -82,7 +38,7 @@ pub fn start(world: &Shared, ending: Ending) -> usize {
     let process = Process { alive: true, frozen_until: Instant::now(), stop: stop.clone(), exit: None, skew };
     world.lock().processes.push(process);
     let link = Link { world: world.clone(), process: id };
-    let task = tokio::task::spawn_local(under_blows(link.clone(), live(link.clone(), ending, stop)));
+    let task = tokio::task::spawn_local(obey_signals(link.clone(), live(link.clone(), ending, stop)));
     tokio::task::spawn_local(async move {
         let verdict = task.await.unwrap_or_else(|panic| Err(panic.to_string()));
         let mut world = link.world.lock();
@@ -92,7 +48,7 @@ pub fn start(world: &Shared, ending: Ending) -> usize {
     id
 }
 
-async fn under_blows(link: Link, life: impl Future<Output = Verdict>) -> Verdict {
+async fn obey_signals(link: Link, life: impl Future<Output = Verdict>) -> Verdict {
     let (mut life, mut thaw) = (pin!(life), pin!(sleep(Duration::ZERO)));
     let mut polls = (Instant::now(), 0);
     poll_fn(|context| {
@@ -109,7 +65,7 @@ async fn under_blows(link: Link, life: impl Future<Output = Verdict>) -> Verdict
         if polls.1 > MOST_POLLS_AT_ONCE {
             return Poll::Ready(Err("it spins".to_owned()));
         }
-        crate::time::skewed(skew, || life.as_mut().poll(context))
+        time::skewed(skew, || life.as_mut().poll(context))
     })
     .await
 }
@@ -150,7 +106,6 @@ pub async fn topology(link: &Link) -> Topology {
     let client = Arc::new(link.clone());
     let clients = Clients {
         kafka: Ok(client.clone()),
-
         hdfs: Ok(client.clone()),
         hbase: Ok(client.clone()),
         metastore: Ok(client),

@@ -6,36 +6,47 @@ use landfall_engine::operate::audit;
 use landfall_engine::run::Ending;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::checks::{self, Verdict};
-use crate::kafka::Records;
-use crate::network::{Link, Outage, Server};
-use crate::process::{self, Blow};
-use crate::world::{Shared, World, chance, millis, pick};
-use crate::{broker, days, group};
+use crate::checks::{days, outcome};
+use crate::faults::{Outage, Signal};
+use crate::network::Link;
+use crate::process;
+use crate::random::{chance, millis, pick};
+use crate::request::Server;
+use crate::servers::kafka::coordinator::{Connection, HEARTBEAT_INTERVAL};
+use crate::servers::kafka::source::SourcePartition;
+use crate::world::{Shared, Verdict, World};
 
 /// Enough for a session to time out, the longest back-off, a file to age, and two sweeps.
 const HEALING_LIMIT: Duration = Duration::from_secs(200);
 const ENDING_LIMIT: Duration = Duration::from_secs(90);
 
 pub async fn play(world: Shared) -> Verdict {
-    tokio::task::spawn_local(keep_house(world.clone()));
+    tokio::task::spawn_local(tick_servers(world.clone()));
     storm(&world).await;
     calm(&world).await?;
     end(&world).await?;
-    checks::settled(&mut world.lock())?;
-    checks::exactly_once(&mut world.lock())?;
+    outcome::settled(&mut world.lock())?;
+    outcome::exactly_once(&mut world.lock())?;
     let topology = process::topology(&Link { world: world.clone(), process: 0 }).await;
     let audited = audit::examine(&topology).await.map_err(|error| format!("the audit failed: {error}"))?;
-    checks::audited(&world.lock(), &audited)
+    outcome::audited(&world.lock(), &audited)
 }
 
 /// What the servers do by themselves.
-async fn keep_house(world: Shared) {
+async fn tick_servers(world: Shared) {
     loop {
-        sleep(group::HEARTBEAT_INTERVAL).await;
+        sleep(HEARTBEAT_INTERVAL).await;
         let world = &mut *world.lock();
-        group::tick(world);
-        broker::tick(world);
+        let events = world.kafka.tick(|process| {
+            if !world.processes[process].is_running() {
+                Connection::Silent
+            } else if world.faults.outage(Server::Kafka, process).is_some() {
+                Connection::Down
+            } else {
+                Connection::Up
+            }
+        });
+        events.into_iter().for_each(|event| world.note(event));
         if chance(0.1) {
             world.hive.forget_empty_aborts();
         }
@@ -43,7 +54,8 @@ async fn keep_house(world: Shared) {
 }
 
 async fn storm(world: &Shared) {
-    let (processes, blows, outages) = (fastrand::usize(1..4), pick(&[0.0, 0.05, 0.15]), pick(&[0.0, 0.03, 0.1]));
+    let (processes, signal_rate, outage_rate) =
+        (fastrand::usize(1..4), pick(&[0.0, 0.05, 0.15]), pick(&[0.0, 0.03, 0.1]));
     let ends_at = Instant::now() + millis(15_000..60_000);
     // The topic may go quiet first, and then no commit comes along to put things right.
     let quiet_from = ends_at - pick(&[Duration::ZERO, millis(0..10_000)]);
@@ -52,53 +64,53 @@ async fn storm(world: &Shared) {
             process::start(world, Ending::Never);
         }
         if Instant::now() < quiet_from {
-            (0..fastrand::u8(..6)).for_each(|_| world.lock().log.produce());
+            (0..fastrand::u8(..6)).for_each(|_| world.lock().kafka.source.produce());
         }
         sleep(millis(0..2000)).await;
-        disturb(&mut world.lock(), blows, outages);
+        disturb(&mut world.lock(), signal_rate, outage_rate);
     }
 }
 
-fn disturb(world: &mut World, blows: f64, outages: f64) {
+fn disturb(world: &mut World, signal_rate: f64, outage_rate: f64) {
     let victim = fastrand::choice(world.living());
-    if let Some(victim) = victim.filter(|_| chance(blows)) {
-        world.strike(victim, Blow::draw());
+    if let Some(victim) = victim.filter(|_| chance(signal_rate)) {
+        world.signal(victim, Signal::draw());
     }
-    if chance(outages) {
+    if chance(outage_rate) {
         let (server, lasting) = (pick(&Server::ALL), millis(0..pick(&[5000, 40_000])));
         let (only, frozen) = (victim.filter(|_| chance(0.4)), chance(0.5));
         world.note(format_args!("{server:?} is out for {lasting:?}; frozen: {frozen}; only for: {only:?}"));
-        world.network.outages.push(Outage { server, only, frozen, until: Instant::now() + lasting });
+        world.faults.outages.push(Outage { server, only, frozen, until: Instant::now() + lasting });
     }
     if chance(0.02) {
         world.note("a partition is added");
-        world.log.partitions.push(Records::default());
+        world.kafka.source.partitions.push(SourcePartition::default());
     }
 }
 
 /// No one helps, except to start a process if none is left.
 async fn calm(world: &Shared) -> Verdict {
     world.lock().note("the calm begins");
-    world.lock().network.calm();
+    world.lock().faults.stop();
     let thawed_at = world.lock().processes.iter().map(|process| process.frozen_until).max();
-    let last_fault = thawed_at.unwrap_or_else(Instant::now).max(world.lock().network.drained_at).max(Instant::now());
+    let last_fault = thawed_at.unwrap_or_else(Instant::now).max(world.lock().faults.drained_at).max(Instant::now());
     sleep_until(last_fault).await;
     // A zombie takes a moment to learn what it is, and a process that was told to stop, to do so.
     sleep(Duration::from_secs(30)).await;
     if world.lock().living().is_empty() {
         process::start(world, Ending::Never);
     }
-    let healed = |world: &mut World| checks::settled(world).and_then(|()| days::all_declared(world));
+    let healed = |world: &mut World| outcome::settled(world).and_then(|()| days::all_declared(world));
     until(world, HEALING_LIMIT, healed).await.map_err(|failure| format!("it did not heal: {failure}"))
 }
 
 /// Stops all processes. Sometimes one more then lands a last few records, as `--until-end` does.
 async fn end(world: &Shared) -> Verdict {
     let living = world.lock().living();
-    living.iter().for_each(|&id| world.lock().strike(id, Blow::Stop));
+    living.iter().for_each(|&id| world.lock().signal(id, Signal::Stop));
     end_well(world, &living).await?;
     if chance(0.3) {
-        (0..10).for_each(|_| world.lock().log.produce());
+        (0..10).for_each(|_| world.lock().kafka.source.produce());
         end_well(world, &[process::start(world, Ending::AtEnd)]).await?;
     }
     Ok(())

@@ -1,36 +1,34 @@
 //! All that exists in one run, apart from the processes' own memory.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
+use landfall_core::error;
 use landfall_core::sync::lock;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use crate::broker::Broker;
-use crate::checks::{Verdict, Witness};
-use crate::group::Coordinator;
-use crate::hbase::Cells;
-use crate::hdfs::NameSpace;
-use crate::hive::Catalog;
-use crate::kafka::Log;
-use crate::network::Network;
+use crate::faults::{Faults, Signal};
 use crate::pipeline::Pipeline;
-use crate::process::Process;
+use crate::servers::hbase::Table;
+use crate::servers::hdfs::Namespace;
+use crate::servers::kafka::cluster::Cluster;
+use crate::servers::metastore::Catalog;
+
+/// The outcome of a check.
+pub type Verdict = Result<(), String>;
 
 pub struct World {
     pub pipeline: Pipeline,
     /// All that were ever started.
     pub processes: Vec<Process>,
-    pub network: Network,
-    pub log: Log,
-    pub broker: Broker,
-    pub coordinator: Coordinator,
-    pub hdfs: NameSpace,
+    pub faults: Faults,
+    pub kafka: Cluster,
+    pub hdfs: Namespace,
     pub hive: Catalog,
-    pub hbase: Cells,
-    pub witness: Witness,
+    pub hbase: Table,
+    pub observed: Observed,
     /// The first one.
     pub failure: Option<String>,
     pub trace: Option<Vec<String>>,
@@ -42,14 +40,12 @@ impl World {
         let mut world = Self {
             pipeline: Pipeline::draw(),
             processes: Vec::new(),
-            network: Network::draw(),
-            log: Log::draw(),
-            broker: Broker::default(),
-            coordinator: Coordinator::draw(),
-            hdfs: NameSpace::default(),
+            faults: Faults::draw(),
+            kafka: Cluster::draw(),
+            hdfs: Namespace::default(),
             hive: Catalog::draw(),
-            hbase: Cells::default(),
-            witness: Witness::default(),
+            hbase: Table::default(),
+            observed: Observed::default(),
             failure: None,
             trace: traced.then(Vec::new),
             began: Instant::now(),
@@ -72,6 +68,48 @@ impl World {
             self.failure = Some(format!("after {:?}, {failure}", self.began.elapsed()));
         }
     }
+
+    pub fn signal(&mut self, id: usize, signal: Signal) {
+        self.note(format_args!("p{id} gets a {signal:?}"));
+        let process = &mut self.processes[id];
+        match signal {
+            Signal::Kill => process.alive = false,
+            Signal::Freeze(duration) => process.frozen_until = process.frozen_until.max(Instant::now() + duration),
+            Signal::Stop => process.stop.cancel(),
+        }
+    }
+
+    pub fn living(&self) -> Vec<usize> {
+        (0..self.processes.len()).filter(|&id| self.processes[id].alive).collect()
+    }
+}
+
+pub struct Process {
+    pub alive: bool,
+    pub frozen_until: Instant,
+    pub stop: CancellationToken,
+    /// How it ended, unless it was killed.
+    pub exit: Option<error::Result<()>>,
+    /// How many milliseconds its clock is ahead.
+    pub skew: i64,
+}
+
+impl Process {
+    pub fn is_running(&self) -> bool {
+        self.alive && self.frozen_until <= Instant::now()
+    }
+}
+
+/// What readers have seen, and must therefore stay.
+#[derive(Default)]
+pub struct Observed {
+    /// Published files that their writers have closed, by path.
+    pub finished: BTreeMap<String, Vec<u8>>,
+    /// The paths of the deltas that Hive has shown, and the ids in them.
+    pub deltas: BTreeSet<String>,
+    pub hive_ids: BTreeSet<i64>,
+    /// The offsets of each group, by partition, when they were last checked.
+    pub offsets: BTreeMap<String, Vec<i64>>,
 }
 
 /// The clients' traits ask for `Send` and `Sync`, though there is only one thread.
@@ -86,16 +124,4 @@ impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, World> {
         lock(&self.0)
     }
-}
-
-pub fn chance(probability: f64) -> bool {
-    fastrand::f64() < probability
-}
-
-pub fn pick<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
-}
-
-pub fn millis(range: Range<u64>) -> Duration {
-    Duration::from_millis(fastrand::u64(range))
 }

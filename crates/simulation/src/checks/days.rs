@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use chrono::DateTime;
 
-use crate::checks::{Verdict, log_ends, rows};
+use super::expected::{end_offsets, rows};
 use crate::pipeline::{IDS_PER_DAY, OUTPUT, Sink};
-use crate::world::World;
+use crate::world::{Verdict, World};
 
 fn folder_of(sink: Sink, id: i64) -> String {
     let day = DateTime::from_timestamp(id / IDS_PER_DAY * 86_400, 0).unwrap().date_naive();
@@ -14,7 +14,7 @@ fn folder_of(sink: Sink, id: i64) -> String {
 }
 
 fn all_ids(world: &World) -> BTreeSet<i64> {
-    rows(world, &log_ends(world)).map(|(_, id)| id).collect()
+    rows(world, &end_offsets(world)).map(|(_, id)| id).collect()
 }
 
 /// Whether Hive would read each of the day's rows there, and no other. Ids rise, so none is ever late.

@@ -1,6 +1,5 @@
-//! One HBase table with one column. The highest timestamp wins, and a batch is not atomic.
+//! The HBase client. A batch goes to two regions, so it is not atomic.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow::array::Array;
@@ -8,25 +7,9 @@ use async_trait::async_trait;
 use landfall_core::error::{Error, Result};
 use landfall_hbase::client::{HBase, Puts, Row};
 
-use crate::network::{Link, Request, Server};
+use crate::network::Link;
+use crate::request::{Request, Server};
 use crate::world::World;
-
-#[derive(Default)]
-pub struct Cells {
-    families: Option<Vec<String>>,
-    /// The timestamp and the id in each row.
-    pub rows: BTreeMap<String, (i64, i64)>,
-}
-
-impl Cells {
-    fn put(&mut self, Puts { keys, cells }: &Puts, row: usize, timestamp: i64) {
-        let cell = (timestamp, i64::from_be_bytes(cells[0].1.value(row).try_into().unwrap()));
-        let stored = self.rows.entry(String::from_utf8_lossy(keys.value(row)).into_owned()).or_insert(cell);
-        if timestamp >= stored.0 {
-            *stored = cell;
-        }
-    }
-}
 
 #[async_trait(?Send)]
 impl HBase for Link {

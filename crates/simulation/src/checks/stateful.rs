@@ -1,64 +1,15 @@
-//! A stateful bolt with a Kafka sink behind it, and what that sink's topic must hold in the end.
+//! What the topic behind the stateful bolt must hold in the end.
 
 use std::collections::BTreeMap;
 
 use landfall_formats::encode::letter::Envelope;
 use serde::Deserialize;
 
-use crate::checks::{Verdict, lines};
-use crate::kafka::Value;
+use super::output::lines;
 use crate::pipeline::LETTERS;
-use crate::world::{World, chance, pick};
-
-const SINK: &str = "results";
-const SNAPSHOT_ROWS: i64 = 7;
-const WINDOW: i64 = 4000;
-const LATENESS: i64 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bolt {
-    Totals,
-    Snapshots,
-    Windows,
-    Dedupe,
-}
-
-impl Bolt {
-    pub fn draw() -> Option<Self> {
-        chance(0.25).then(|| pick(&[Self::Totals, Self::Snapshots, Self::Windows, Self::Dedupe]))
-    }
-
-    pub fn toml(self) -> String {
-        let aggregate = "type = 'aggregate'\ngroup_by = ['name']\ncompute = ['count(*) AS count', 'sum(id) AS sum']";
-        let partitions = format!("partitions = {}", pick(&[1, 2, 3]));
-        let (settings, label) = match self {
-            Self::Totals => (format!("{aggregate}\n{partitions}"), "0"),
-            Self::Snapshots => (format!("{aggregate}\nsnapshot.records = {SNAPSHOT_ROWS}"), "snapshot"),
-            Self::Windows => (
-                format!("{aggregate}\n{partitions}\nwindow = {{ size = '{WINDOW}ms', lateness = '{LATENESS}ms' }}"),
-                "unix_timestamp(window_end) * 1000",
-            ),
-            Self::Dedupe => {
-                (format!("type = 'dedupe'\ninput = 'spout'\nkey = 'name'\nwithin = '1day'\n{partitions}"), "0")
-            }
-        };
-        let fields = if self == Self::Dedupe { "'1 AS count', '0 AS sum'" } else { "'count', 'sum'" };
-        // No record repeats its address, so this only mixes the partitions.
-        let mixing = "[[bolts]]\nname = 'held_once'\ntype = 'dedupe'\ninput = 'spout'\npartitions = 2\nwithin = '5s'\n\
-                      key = 'concat(_partition, \"/\", _offset)'\n[[bolts]]\ntype = 'explode'\nfield = 'ids'\ninto = 'id'\n";
-        let above = if self == Self::Windows && chance(0.4) { mixing } else { "" };
-        format!(
-            "{above}[[bolts]]\nname = 'held'\n{settings}\ncommit_interval = '{}'\n\
-             [sinks.{SINK}]\ntype = 'kafka'\ntopic = '{SINK}'\ncreate = true\nfields = ['name', '{label} AS label', {fields}]\n",
-            pick(&["100ms", "3s"]),
-        )
-    }
-}
-
-/// Whether the task belongs to the bolt or to its sink.
-pub fn owns(task: &str) -> bool {
-    task == SINK || task.starts_with("held_")
-}
+use crate::servers::kafka::source::Value;
+use crate::stateful_bolt::{Bolt, LATENESS, SINK, SNAPSHOT_ROWS, WINDOW, owns};
+use crate::world::{Verdict, World};
 
 #[derive(Debug, Deserialize)]
 struct Row {
@@ -80,7 +31,7 @@ fn add(totals: &mut Totals, label: i64, name: &Option<String>, count: i64, sum: 
 /// The results are whole and exact.
 pub fn settled(world: &World) -> Verdict {
     let Some(bolt) = world.pipeline.stateful else { return Ok(()) };
-    let rows = Vec::from_iter(world.broker.values(SINK).map(|json| serde_json::from_slice::<Row>(json).unwrap()));
+    let rows = Vec::from_iter(world.kafka.broker.values(SINK).map(|json| serde_json::from_slice::<Row>(json).unwrap()));
     let (mut expected, mut found) = (expected(world, bolt)?, Totals::new());
     for row @ Row { name, label, count, sum } in &rows {
         match (bolt, found.get(&(*label, name.clone()))) {
@@ -100,7 +51,7 @@ pub fn settled(world: &World) -> Verdict {
         rows.iter().for_each(|row| add(&mut found, row.label, &None, row.count, 0));
     } else if bolt == Bolt::Windows && world.living().is_empty() {
         // A run to the end leaves its last windows open.
-        let latest = world.log.partitions.iter().flat_map(|records| records.times.values()).max();
+        let latest = world.kafka.source.partitions.iter().flat_map(|records| records.times.values()).max();
         expected.retain(|key, _| found.contains_key(key) || Some(&(key.0 + LATENESS)) <= latest);
     }
     match expected.keys().chain(found.keys()).find(|key| expected.get(key) != found.get(key)) {
@@ -118,13 +69,14 @@ fn expected(world: &World, bolt: Bolt) -> Result<Totals, String> {
         }
     }
     let mut totals = Totals::new();
-    for (partition, records) in world.log.partitions.iter().enumerate() {
+    for (partition, records) in world.kafka.source.partitions.iter().enumerate() {
         for (offset, value) in &records.values {
             match (value, letters.get(&(partition, *offset))) {
                 (Value::Tombstone, None) => {}
                 (Value::Malformed, Some(_)) => {}
                 // Records come in the order of their times, so only a partition that no one knew of can be late.
-                (Value::Rows { .. }, Some(_)) if bolt == Bolt::Windows && partition >= world.log.first_partitions => {}
+                (Value::Rows { .. }, Some(_))
+                    if bolt == Bolt::Windows && partition >= world.kafka.source.initial_partitions => {}
                 (Value::Rows { name, .. }, None) if bolt == Bolt::Dedupe => {
                     let is_new = name.is_none() || !totals.contains_key(&(0, name.clone()));
                     add(&mut totals, 0, name, is_new.into(), 0);

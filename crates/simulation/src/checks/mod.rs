@@ -1,0 +1,8 @@
+//! What must hold, judged by what the servers have rather than by what the workers say.
+
+pub mod days;
+mod expected;
+pub mod invariants;
+pub mod outcome;
+mod output;
+mod stateful;

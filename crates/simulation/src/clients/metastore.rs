@@ -1,0 +1,136 @@
+//! The metastore's client.
+
+use async_trait::async_trait;
+use landfall_core::error::Result;
+use landfall_lake::hive::metastore::{Column, Commit, Lock, Metastore, OpenTxn, Table, TableName, TablePartition};
+
+use crate::network::Link;
+use crate::request::{Request, Server};
+use crate::servers::metastore::location;
+use crate::world::World;
+
+fn request(kind: &'static str, subject: impl ToString) -> Request {
+    Request::new(Server::Metastore, kind, subject)
+}
+
+#[async_trait(?Send)]
+impl Metastore for Link {
+    async fn table(&self, name: &TableName) -> Result<Option<Table>> {
+        let name = name.clone();
+        self.send(request("table", &name), move |world| Ok(world.hive.tables.get(&name).cloned())).await
+    }
+
+    async fn stores_commit_values(&self) -> Result<bool> {
+        self.send(request("stores_commit_values", ""), |world| Ok(!world.hive.is_hive_3)).await
+    }
+
+    async fn setting(&self, name: &str) -> Result<Option<String>> {
+        self.send(request("setting", name), |_| Ok(None)).await
+    }
+
+    async fn create_table(&self, name: &TableName, table: &Table) -> Result<()> {
+        let location = table.location.clone().unwrap_or_else(|| location(name));
+        let (name, table) = (name.clone(), Table { location: Some(location.clone()), ..table.clone() });
+        self.send(request("create_table", &name), move |world| {
+            world.hive.create(&name, &table);
+            world.hdfs.make_folder(&location);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn add_columns(&self, _: &TableName, _: &[Column]) -> Result<()> {
+        unreachable!("no pipeline here evolves its table")
+    }
+
+    async fn partitions(&self, table: &TableName, names: &[String]) -> Result<Vec<TablePartition>> {
+        let names = names.to_vec();
+        let find = move |world: &mut World| {
+            Ok(names.iter().filter_map(|name| world.hive.partitions.get(name)).cloned().collect())
+        };
+        self.send(request("partitions", table), find).await
+    }
+
+    async fn add_partitions(&self, table: &TableName, partitions: &[TablePartition]) -> Result<()> {
+        let (name, partitions) = (table.clone(), partitions.to_vec());
+        self.send(request("add_partitions", table), move |world| {
+            world.hive.add_partitions(&name, &partitions);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn create_view(&self, name: &TableName, key: &str, value: &str) -> Result<()> {
+        let name = name.clone();
+        let view = Table { parameters: [(key.to_owned(), value.to_owned())].into(), ..Table::default() };
+        self.send(request("create_view", &name), move |world| {
+            world.hive.create(&name, &view);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn forget_statistics(&self, name: &TableName) -> Result<()> {
+        self.send(request("forget_statistics", name), |_| Ok(())).await
+    }
+
+    async fn forget_partition_statistics(&self, _: &TableName, _: &str) -> Result<()> {
+        unreachable!("no partition here has statistics")
+    }
+
+    async fn open_txn(&self, label: &str) -> Result<i64> {
+        let label = label.to_owned();
+        self.send(request("open_txn", &label).once(), move |world| Ok(world.hive.open_txn(&label))).await
+    }
+
+    async fn open_txns(&self) -> Result<Vec<OpenTxn>> {
+        self.send(request("open_txns", ""), |world| Ok(world.hive.open_txns())).await
+    }
+
+    async fn uncommitted_txns(&self) -> Result<Vec<i64>> {
+        self.send(request("uncommitted_txns", ""), |world| Ok(world.hive.uncommitted_txns())).await
+    }
+
+    async fn write_id(&self, txn: i64, table: &TableName) -> Result<i64> {
+        let location = location(table);
+        self.send(request("write_id", txn), move |world| world.hive.write_id(txn, &location)).await
+    }
+
+    async fn lock_for_insert(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
+        let location = location(table);
+        self.send(request("lock_for_insert", txn).once(), move |world| {
+            world.hive.lock_for_insert(txn, &location, is_partitioned)
+        })
+        .await
+    }
+
+    async fn report_partitions(&self, txn: i64, _: i64, _: &TableName, names: &[String]) -> Result<()> {
+        let names = names.to_vec();
+        self.send(request("report_partitions", txn), move |world| world.hive.report_partitions(txn, &names)).await
+    }
+
+    async fn lock_name(&self, txn: i64, _: &str) -> Result<Lock> {
+        self.send(request("lock_name", txn).once(), move |world| world.hive.lock_for_commit(txn)).await
+    }
+
+    async fn check_lock(&self, txn: i64, lock: i64) -> Result<bool> {
+        self.send(request("check_lock", txn), move |world| world.hive.check_lock(txn, lock)).await
+    }
+
+    async fn lock_queue(&self, _: &str) -> Result<Vec<i64>> {
+        self.send(request("lock_queue", ""), |world| Ok(world.hive.lock_queue())).await
+    }
+
+    async fn heartbeat(&self, txn: i64) -> Result<()> {
+        self.send(request("heartbeat", txn), move |world| world.hive.heartbeat(txn)).await
+    }
+
+    async fn commit(&self, txn: i64, parameter: Option<(i64, &str, &str)>) -> Result<Commit> {
+        let parameter = parameter.map(|(table_id, key, value)| (table_id, key.to_owned(), value.to_owned()));
+        self.send(request("commit_txn", txn).once(), move |world| world.hive.commit(txn, parameter.as_ref())).await
+    }
+
+    async fn abort(&self, txn: i64) -> Result<bool> {
+        self.send(request("abort", txn), move |world| Ok(world.hive.abort(txn))).await
+    }
+}

@@ -1,0 +1,6 @@
+//! The servers' state and rules. They know nothing of the network, the faults or the checks.
+
+pub mod hbase;
+pub mod hdfs;
+pub mod kafka;
+pub mod metastore;
