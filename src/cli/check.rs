@@ -16,6 +16,16 @@ use crate::web::Server;
 
 const RIGHTS_HEADER: [&str; 4] = ["resource", "name", "rights needed", "tried"];
 
+/// The rights are listed along a record's way. Other kinds of resource come last.
+const KINDS: [&str; 6] = [
+    "Kafka topic",
+    "Kafka consumergroup",
+    "Kafka transactionalid",
+    "HDFS path, recursive",
+    "Hive table",
+    "HBase table",
+];
+
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
@@ -33,7 +43,7 @@ pub async fn execute(Options { pipeline, offline }: Options) -> Result<()> {
     print_plan(&plan);
     let rights = plan.rights();
     if offline {
-        table(&RIGHTS_HEADER[..3], rights.needed.iter().map(right_row));
+        table(&RIGHTS_HEADER[..3], in_order(&rights).into_iter().map(right_row));
         return Ok(());
     }
     let topology = Topology::new(plan)?;
@@ -78,16 +88,26 @@ fn print_plan(plan: &Plan) {
     }
 }
 
-fn right_row(((kind, name), right): (&(&str, String), &Right)) -> Vec<String> {
+/// With its resource's kind and name.
+type Listed<'a> = (&'a (&'static str, String), &'a Right);
+
+fn in_order(rights: &Rights) -> Vec<Listed<'_>> {
+    let mut listed = Vec::from_iter(&rights.needed);
+    listed.sort_by_key(|((kind, _), _)| KINDS.iter().position(|known| known == kind).unwrap_or(KINDS.len()));
+    listed
+}
+
+fn right_row(((kind, name), right): Listed<'_>) -> Vec<String> {
     vec![(*kind).to_owned(), name.clone(), list(right.needed.iter().copied())]
 }
 
 /// Prints them with what came of each, and returns the failures.
 async fn try_rights(mut rights: Rights) -> Vec<Error> {
     rights.locate().await;
-    let outcomes = join_all(rights.needed.values().map(Right::try_out)).await;
+    let rights = in_order(&rights);
+    let outcomes = join_all(rights.iter().map(|(_, right)| right.try_out())).await;
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
-    for (right, outcome) in rights.needed.iter().zip(outcomes) {
+    for (right, outcome) in rights.into_iter().zip(outcomes) {
         let row = right_row(right);
         let tried = match outcome {
             Ok(granted) if granted.is_empty() => "none".to_owned(),

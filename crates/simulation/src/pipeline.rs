@@ -61,7 +61,7 @@ impl Sink {
                 "type = 'hive'\ntable = 'ids'\ncreate = true\ncompression = 'none'\n{interval}\n{}\n{}\nworker_memory = '{}'",
                 pick(&["fields = ['id']", "fields = ['id', 'id % 3 AS third']\npartitioned_by = ['third']"]),
                 pick(&["", "clustered_by = { fields = ['id'], buckets = 2 }"]),
-                pick(&["8 KiB", "1 MiB", "256 MiB"]),
+                pick(&["1 KiB", "1 MiB", "256 MiB"]),
             ),
             Self::HBase => format!(
                 "type = 'hbase'\ntable = 'ids'\nrow_key = 'name'\nfamily = 'f'\nfields = ['id']\ncreate = true\n{interval}"

@@ -19,7 +19,7 @@ use landfall_api::writer::{CommitKind, Due, Writer};
 use landfall_api::{Client, Limits};
 use landfall_core::clock;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::{Account, Partition, Positions, Rows};
+use landfall_core::record::{Account, Offsets, Partition, Positions, Rows};
 use tokio::time::Instant;
 
 use super::idleness::IdleChecks;
@@ -103,8 +103,13 @@ impl Sink for StoreSink {
             is_at_end: false,
             memory_size: 0,
         };
-        writer.restore().await?;
-        let positions = writer.reconcile(claim.copy.clone())?;
+        let ends = writer.restore().await?;
+        let positions = writer.reconcile(claim.copy.clone());
+        // Compaction takes records from before these ends once a later owner has replaced them, so nothing is lost then.
+        if positions.is_err() && self.kafka.written(&Vec::from_iter(ends.keys().cloned())).await? != ends {
+            return Err(Error::fenced());
+        }
+        let positions = positions?;
         if writer.idle_checks.is_some() {
             let sources = self.plan.senders.sources(self.kafka.as_ref()).await?;
             writer.shards.values_mut().for_each(|shard| shard.watch(sources.iter()));
@@ -132,14 +137,14 @@ struct StoreWriter {
 }
 
 impl StoreWriter {
-    /// Up to all that has been written, since the last commit may not be readable yet.
-    async fn restore(&mut self) -> Result<()> {
+    /// Up to all that has been written, since the last commit may not be readable yet. Returns those ends.
+    async fn restore(&mut self) -> Result<Offsets> {
         let (StoreSink { kafka, plan, .. }, began) = (self.sink.clone(), Instant::now());
         let partitions =
             Vec::from_iter(self.shards.keys().map(|&number| Partition::new(plan.topics.changelog.clone(), number)));
         let ends = kafka.written(&partitions).await?;
         if ends.values().all(|&end| end == 0) {
-            return Ok(());
+            return Ok(ends);
         }
         let mut reader = ChangelogReader::open(kafka.as_ref(), &partitions).await?;
         while let Some(batch) = reader.next(&ends).await? {
@@ -151,7 +156,7 @@ impl StoreWriter {
         }
         let keys: usize = self.shards.values().map(|shard| shard.table.len()).sum();
         tracing::info!("{} restored {keys} keys in {:.1} s", plan.topics.name, began.elapsed().as_secs_f64());
-        Ok(())
+        Ok(ends)
     }
 
     /// The changelog knows what it holds, so no message is merged twice, whatever became of the group's offsets.
