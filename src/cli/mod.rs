@@ -6,6 +6,7 @@ mod check;
 mod infer;
 mod init;
 mod input;
+mod log;
 mod offsets;
 mod offsets_csv;
 mod operate;
@@ -17,7 +18,7 @@ mod tap;
 mod terminal;
 mod trial;
 
-use std::io::Write;
+use std::backtrace::Backtrace;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -25,6 +26,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use landfall_core::config::{Layers, json_schema, load};
 use landfall_core::error::{Error, Result};
 use landfall_engine::Topology;
+use landfall_engine::run::WORKER_THREAD;
 use landfall_net::kerberos;
 
 use crate::config::PipelineConfig;
@@ -36,7 +38,7 @@ struct Cli {
     command: Command,
     /// With `json`, each line of the log is an object
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
-    log_format: terminal::LogFormat,
+    log_format: log::LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -123,32 +125,44 @@ impl Positioned {
 
 /// The `landfall` program.
 pub fn main() -> ! {
+    allocator::tune();
     let Cli { command, log_format } = Cli::parse();
-    terminal::start_logging(log_format);
-    let code = match command.start() {
-        Ok(()) => 0,
-        Err(error) if terminal::logs_json() => {
-            tracing::error!("{error}");
-            1
+    let write_log = log::open(log_format);
+    // SAFETY: no thread has been started yet.
+    let adopted = unsafe { command.adopt_kerberos() };
+    if let Err(error) = std::thread::Builder::new().name("log".to_owned()).spawn(write_log) {
+        eprintln!("error: cannot start a thread: {error}");
+        exit(1);
+    }
+    std::panic::set_hook(Box::new(|panic| {
+        log::failure(&Error::halt(format_args!("internal error: {panic}\n{}", Backtrace::capture())));
+        // Its partitions would stand still, and the process would look healthy. To end like this is as safe as a kill.
+        if matches!(std::thread::current().name(), Some("main" | WORKER_THREAD)) {
+            exit(101);
         }
-        Err(error) => {
-            eprintln!("error: {error}");
-            1
-        }
-    };
-    let _ = std::io::stdout().flush();
+    }));
+    exit(adopted.and_then(|()| command.start()).inspect_err(log::failure).map_or(1, |()| 0))
+}
+
+/// Standard output needs no flush, since only whole lines are written to it.
+fn exit(code: i32) -> ! {
+    log::flush();
     // SAFETY: it only ends the process. `exit` would first tear down libkrb5 and OpenSSL under the threads still in them.
     unsafe { libc::_exit(code) }
 }
 
 impl Command {
-    fn start(self) -> Result<()> {
-        allocator::tune();
+    /// # Safety
+    ///
+    /// It changes the environment, so no other thread may run.
+    unsafe fn adopt_kerberos(&self) -> Result<()> {
         // A mistake in the files is reported by the command, which may have a better one to report first.
-        if let Some(config) = self.pipeline().and_then(|pipeline| pipeline.config().ok()?.kerberos) {
-            // SAFETY: no thread has been started yet.
-            unsafe { kerberos::adopt(config)? };
-        }
+        let config = self.pipeline().and_then(|pipeline| pipeline.config().ok()?.kerberos);
+        // SAFETY: the caller vouches for it.
+        config.map_or(Ok(()), |config| unsafe { kerberos::adopt(config) })
+    }
+
+    fn start(self) -> Result<()> {
         // Workers have runtimes of their own. This one serves signals and the HDFS client's sockets.
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Error::halt)?;
         let outcome = runtime.block_on(self.execute());

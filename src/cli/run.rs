@@ -14,7 +14,7 @@ use landfall_engine::Topology;
 use landfall_engine::run::{Ending, Run};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Pipeline, terminal};
+use super::{Pipeline, log, terminal};
 use crate::web::Server;
 
 /// Workers keep shorter limits of their own. This one keeps the promise of 30 s whatever they do.
@@ -71,7 +71,16 @@ pub async fn complete(
         outcome = stopping => outcome,
         never = show_progress(&run) => match never {},
     };
-    print_counts(&run);
+    log::flush();
+    // Standard output is often the log's pipe, which may be full.
+    let _ = tokio::time::timeout(
+        log::PATIENCE,
+        tokio::task::spawn_blocking({
+            let run = run.clone();
+            move || print_counts(&run)
+        }),
+    )
+    .await;
     outcome
 }
 
@@ -126,7 +135,7 @@ fn print_counts(run: &Run) {
         .map(|name| run.meter(name).totals().written)
         .reduce(|all, more| all + more);
     let letters = letters.map(|written| row(DEAD_LETTERS, Totals { read: written, written, ..Totals::default() }));
-    if terminal::logs_json() {
+    if log::is_json() {
         // Containers and journals mix both outputs, and a table would break the lines of JSON.
         return nodes
             .chain(letters)

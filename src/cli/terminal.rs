@@ -1,53 +1,14 @@
-//! Results go to standard output, and logs and the progress bar to standard error.
+//! Results go to standard output, and the progress bar to standard error.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-use std::sync::{LazyLock, OnceLock};
+use std::io::{self, Write};
+use std::sync::LazyLock;
 
-use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::MultiProgress;
-use tracing_subscriber::EnvFilter;
 
 /// Draws only on a terminal.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-
-static LOG_FORMAT: OnceLock<LogFormat> = OnceLock::new();
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-pub fn logs_json() -> bool {
-    LOG_FORMAT.get() == Some(&LogFormat::Json)
-}
-
-pub fn start_logging(format: LogFormat) {
-    // The clients' own complaints reach the log as our errors, once instead of at every retry.
-    let filter = EnvFilter::try_from_env("LANDFALL_LOG").unwrap_or_else(|_| EnvFilter::new("landfall=info"));
-    // These would trace whole requests and answers, with their passwords, tokens and keys.
-    let muted = ["ureq=off", "hdfs_native=off", "hadoop_native=off"];
-    let filter = muted.into_iter().flat_map(str::parse).fold(filter, EnvFilter::add_directive);
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| AboveBars);
-    match LOG_FORMAT.get_or_init(|| format) {
-        LogFormat::Text => logger.with_ansi(io::stderr().is_terminal()).init(),
-        LogFormat::Json => logger.json().flatten_event(true).init(),
-    }
-}
-
-struct AboveBars;
-
-impl Write for AboveBars {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write(line))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stderr().flush()
-    }
-}
 
 /// Unlike `println!`, this does not panic when the reader has gone, as `head` does.
 pub fn say(line: impl Display) {

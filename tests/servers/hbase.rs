@@ -75,3 +75,27 @@ fn the_position_never_passes_a_row_that_the_server_refuses() {
     Sink::HBase.assert_holds(&pipeline, [0, 2]);
     assert_eq!(pipeline.letters().iter().map(|letter| &letter["key"]).collect::<Vec<_>>(), ["huge"]);
 }
+
+#[test]
+fn no_call_outgrows_a_framed_gateway_and_a_row_that_would_is_a_dead_letter() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::HBase]);
+    let framed = format!("{DEAD_LETTERS}hbase = {{ thrift = '{}', transport = 'framed' }}", sandbox::address(9091));
+    // Small cells are mostly Thrift's own bytes.
+    let fields = Vec::from_iter((0..30).map(|column| format!("length(value) AS c{column}")));
+    pipeline
+        .overlay(&format!("{framed}\n[sinks.hbase]\nrow_key = '_offset'\nfields = {fields:?}\ntable = '$NAME-wide'"));
+    pipeline.produce(0..5000);
+    pipeline.run_to_end();
+    assert_eq!(sandbox::run(&["hbase", "count", &pipeline.fill("$NAME-wide")]).trim(), "5000");
+
+    pipeline.overlay(&framed);
+    let value = |kib: usize| vec![b'x'; kib << 10];
+    let rows = [(b"a", value(900)), (b"b", value(1900)), (b"c", value(3072)), (b"d", value(1))];
+    kafka::produce(&pipeline.name, &rows.each_ref().map(|(key, value)| [Some(&key[..]), Some(&value[..])]));
+    pipeline.run_to_end();
+    assert_eq!(Vec::from_iter(sandbox::cells(&pipeline.name).keys().map(|(row, _)| row)), ["a", "b", "d"]);
+    let letters = pipeline.letters();
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["key"])), ["c"]);
+    assert_contains(letters[0]["reason"].as_str().unwrap(), &["`hbase.max_frame_size` is 2"]);
+    pipeline.ok("audit");
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::sandbox::{compact, open_transactions, sql};
-use crate::support::{DEAD_LETTERS, Pipeline, Sink, assert_contains, hdfs, kafka};
+use crate::support::{DEAD_LETTERS, Pipeline, Sink, assert_contains, hdfs, kafka, wait_until};
 
 const ACID: &str = "STORED AS ORC TBLPROPERTIES ('transactional'='true')";
 
@@ -269,6 +269,8 @@ fn positions_in_a_table_serve_on_hive_4_and_outlast_its_compaction() {
     // A second delta, to give the compactor something to do.
     sql(&format!("INSERT INTO {name} VALUES (0, 0, 'older')"));
     compact(std::slice::from_ref(&name), "major");
+    // Until then the positions are read from the newest delta, which is this test's own.
+    wait_until("the cleaner has left only the base", || hdfs::list(&format!("/warehouse/managed/{name}")).len() == 1);
     pipeline.produce(10..20);
     pipeline.run_to_end();
     Sink::Hive.assert_holds(&pipeline, 0..20);

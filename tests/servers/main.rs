@@ -15,6 +15,7 @@ mod hbase;
 mod hive;
 mod hive3;
 mod hive_tables;
+mod log;
 mod lookup;
 mod lost_replies;
 mod offsets;

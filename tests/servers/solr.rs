@@ -80,3 +80,26 @@ fn a_wrong_collection_or_key_is_reported_at_the_start() {
     pipeline.overlay("sinks.solr.collection = '../admin'");
     assert_contains(&pipeline.fails("check"), &["sinks.solr.collection: `../admin` is not"]);
 }
+
+#[test]
+fn a_document_that_a_tolerant_chain_refuses_is_a_dead_letter() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Solr]);
+    let core = pipeline.fill("$NAME-tolerant");
+    let name = format!("name={core}");
+    sandbox::run(&[
+        "solr",
+        "get",
+        "admin/cores",
+        "action=CREATE",
+        &name,
+        "configSet=sandbox",
+        "property.tolerant=true",
+    ]);
+    pipeline.produce(0..300);
+    pipeline.overlay(&format!("{DEAD_LETTERS}{FAULTY}\nsinks.solr.collection = '{core}'"));
+    pipeline.run_to_end();
+    let letters = pipeline.letters();
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["offset"])), [77, 177, 277]);
+    assert_contains(&letters[0].to_string(), &["Solr refuses it", "count_l", "many"]);
+    assert_eq!(sandbox::documents(&core).len(), 297);
+}

@@ -310,7 +310,7 @@ fn it_stops_rather_than_count_wrongly() {
 }
 
 #[test]
-#[ignore = "long: cargo test --release --test servers a_million_keys -- --ignored --nocapture"]
+#[ignore = "long: scripts/test a_million_keys --ignored --nocapture"]
 fn a_million_keys_are_restored() {
     let pipeline = Pipeline::new(4);
     pipeline.define(&format!("{NUMBERED}{}", COUNTS.replace("'who'", "'value'")));

@@ -126,3 +126,39 @@ fn a_topic_that_refuses_holds_back_only_its_own_sink() {
     process.stop();
     sinks.iter().for_each(|sink| sink.assert_holds(&pipeline, 0..100));
 }
+
+#[test]
+fn a_row_without_a_key_is_a_dead_letter_in_a_compacted_topic() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Kafka]);
+    kafka::create_topic(&pipeline.fill("$NAME-out"), 1, &[("cleanup.policy", "compact,delete")]);
+    pipeline.produce(0..5);
+    let keyless = "sinks.kafka.key = \"nullif(key, 'k2')\"";
+    pipeline.overlay(keyless);
+    assert_contains(&pipeline.fails("run --until-end"), &["the record at offset 2", "is compacted", "[dead_letters]"]);
+
+    kafka::create_topic(&pipeline.fill("$NAME-last"), 1, &[("cleanup.policy", "compact")]);
+    pipeline.overlay(&format!("{}{keyless}", LETTERS.replace("-letters", "-last")));
+    for words in ["check", "run --until-end"] {
+        assert_contains(&pipeline.fails(words), &["is compacted, so it would lose letters"]);
+    }
+
+    pipeline.overlay(&format!("{LETTERS}{keyless}"));
+    pipeline.run_to_end();
+    Sink::Kafka.assert_holds(&pipeline, [0, 1, 3, 4]);
+    assert_eq!(values(&kafka::consume(&pipeline.fill("$NAME-letters"))), ["2"]);
+    pipeline.ok("audit");
+}
+
+#[test]
+fn a_row_that_would_go_back_to_the_spout_is_a_dead_letter() {
+    let pipeline = Pipeline::new(1);
+    pipeline.define(&format!(
+        "name = '$NAME'\n{LETTERS}spout.topic_pattern = '$NAME(-east)?'
+        sinks.out = {{ type = 'kafka', topic = '$NAME-{{value}}', value = 'value', create = true }}"
+    ));
+    kafka::produce_values(&pipeline.name, &["east", "west"]);
+    pipeline.run_to_end();
+    pipeline.run_to_end();
+    assert_eq!(values(&kafka::consume(&pipeline.fill("$NAME-west"))), ["west"]);
+    assert_eq!(values(&kafka::consume(&pipeline.fill("$NAME-letters"))), ["east"]);
+}

@@ -1,6 +1,7 @@
 //! A pipeline of a test's own, and the processes that run it.
 
 use std::fs::{self, File};
+use std::io::PipeWriter;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -167,6 +168,12 @@ impl Pipeline {
 
     pub fn spawn(&self, words: &str) -> Process {
         self.launch(&mut self.command(words))
+    }
+
+    /// Its log and its standard output go to `pipe`, and not to `Process::log`.
+    pub fn spawn_into(&self, words: &str, pipe: PipeWriter) -> Process {
+        let child = self.command(words).stdout(pipe.try_clone().unwrap()).stderr(pipe).spawn().unwrap();
+        Process { child, log: self.file("unused.log", "") }
     }
 
     fn launch(&self, command: &mut Command) -> Process {

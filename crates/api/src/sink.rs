@@ -23,6 +23,8 @@ use crate::writer::Writer;
 pub struct Input<'a> {
     pub schema: &'a SchemaRef,
     pub fields: Option<&'a [String]>,
+    /// What the spout reads, which no sink may write.
+    pub subscription: &'a Subscription,
     pub limits: Limits,
 }
 

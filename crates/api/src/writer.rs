@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use landfall_core::error::Result;
-use landfall_core::record::{Positions, Reject, Rows};
+use landfall_core::record::{Account, Positions, Reject, Rows};
 use tokio::time::Instant;
 
 #[async_trait(?Send)]
@@ -67,6 +67,38 @@ impl CommitKind {
 pub struct Sent {
     pub rows: Rows,
     pub refused: Vec<Reject>,
+    /// How many rows it was offered since those of the `Sent` before, these included.
+    pub offered: usize,
+}
+
+/// For a writer that can tell which rows its server would refuse, and holds them back until [`Writer::send`].
+#[derive(Default)]
+pub struct Refusals {
+    sent: Vec<Sent>,
+    offered: usize,
+}
+
+impl Refusals {
+    /// Returns the rows for which `fault` gives no reason.
+    pub fn screen(&mut self, rows: &Rows, fault: impl FnMut(usize) -> Option<String>) -> Result<Rows> {
+        let mut account = Account::default();
+        let passed = rows.screen(&mut account, fault)?;
+        self.offered += rows.len();
+        if !account.rejected.is_empty() {
+            let offered = std::mem::take(&mut self.offered);
+            self.sent.push(Sent { rows: rows.clone(), refused: account.rejected, offered });
+        }
+        Ok(passed)
+    }
+
+    /// Whether the writer should commit, since it holds the whole batch of each refused row.
+    pub fn is_full(&self) -> bool {
+        self.sent.iter().map(|sent| sent.rows.source.memory_size()).sum::<usize>() >= 12 << 20
+    }
+
+    pub fn take(&mut self) -> Vec<Sent> {
+        std::mem::take(&mut self.sent)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

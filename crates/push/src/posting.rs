@@ -66,7 +66,7 @@ impl<E: Endpoint> Writer for PostWriter<E> {
                 account.reject_row(&rows, index - start, reason);
             }
             start += rows.len();
-            Sent { rows, refused: account.rejected }
+            Sent { offered: rows.len(), rows, refused: account.rejected }
         });
         Ok(sent.collect())
     }

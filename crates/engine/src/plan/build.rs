@@ -95,7 +95,8 @@ impl Plan {
     fn add_sink(&mut self, UnplannedSink { name, keys, plan }: UnplannedSink, last_bolt: usize) -> Result<()> {
         let (input, schema) = self.input(keys.input.as_deref(), last_bolt)?;
         let condition = keys.condition.map(|sql| Condition::plan(&sql, &schema)).transpose().at("where")?;
-        let sink = plan(&Input { schema: &schema, fields: keys.fields.as_deref(), limits: self.limits })?;
+        let (fields, subscription) = (keys.fields.as_deref(), &self.spout.subscription);
+        let sink = plan(&Input { schema: &schema, fields, subscription, limits: self.limits })?;
         self.check_outside_spout(&*sink)?;
         if let Some(key) = sink.watermark_key().filter(|_| self.feeder(input).is_some()) {
             return Err(Error::setup(format_args!(

@@ -28,3 +28,4 @@ mod threads;
 pub mod worker;
 
 pub use self::process::{Ending, Run};
+pub use self::threads::WORKER_THREAD;

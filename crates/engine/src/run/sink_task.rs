@@ -210,9 +210,9 @@ impl<'a> SinkTask<'a> {
     }
 
     /// Turns the rows that the server of `sink` has refused into letters, and takes them out of those written.
-    async fn set_aside(&mut self, open: &mut Open, sink: usize, Sent { rows, refused }: Sent) -> Result<()> {
+    async fn set_aside(&mut self, open: &mut Open, sink: usize, Sent { rows, refused, offered }: Sent) -> Result<()> {
         let (Assignment { run, stage, .. }, count) = (self.assignment, refused.len() as u64);
-        run.count_refused(stage, sink, rows.len() as u64, count)?;
+        run.count_refused(stage, sink, offered as u64, count)?;
         if let Some(position) = open.positions.get_mut(&rows.source.partition) {
             position.totals.written -= count;
             position.totals.rejected += count;

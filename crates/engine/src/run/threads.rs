@@ -8,6 +8,8 @@ use super::process::Run;
 use super::worker;
 use crate::plan::MAX_WORKERS;
 
+pub const WORKER_THREAD: &str = "worker";
+
 impl Run {
     /// Runs each worker on a thread of its own, until all have stopped.
     pub async fn complete(self: &Arc<Self>) -> Result<()> {
@@ -30,7 +32,7 @@ impl Run {
 
     async fn work_on_thread(self: Arc<Self>, stage: usize, index: usize) -> std::io::Result<()> {
         let (done, finished) = tokio::sync::oneshot::channel();
-        std::thread::Builder::new().name("worker".to_owned()).spawn(move || {
+        std::thread::Builder::new().name(WORKER_THREAD.to_owned()).spawn(move || {
             done.send(tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
                 runtime.block_on(worker::work(&self, &self.topology.plan.stages[stage], index));
                 // A call to a frozen server may still be blocking a thread.

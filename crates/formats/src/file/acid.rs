@@ -9,7 +9,7 @@ use super::columnar::{Columnar, Stripes};
 use crate::orc::{AcidWriter, Compression};
 
 /// Deltas are small and soon compacted, so larger stripes would only take memory.
-const STRIPE_BYTES: usize = 8 << 20;
+pub const ACID_STRIPE_BYTES: usize = 8 << 20;
 
 /// `row` has the table's columns in the table's order, without the partition keys.
 pub fn acid_encoder(
@@ -19,7 +19,7 @@ pub fn acid_encoder(
     compression: Compression,
 ) -> Result<Box<dyn FileEncoder>> {
     let writer = AcidWriter::new(row, write_id, bucket, compression, usize::MAX)?;
-    Ok(Box::new(Columnar::new(writer, STRIPE_BYTES)))
+    Ok(Box::new(Columnar::new(writer, ACID_STRIPE_BYTES)))
 }
 
 impl Stripes for AcidWriter {

@@ -21,7 +21,7 @@ use landfall_core::record::{Account, Rows};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::acid::acid_encoder;
+pub use self::acid::{ACID_STRIPE_BYTES, acid_encoder};
 use self::avro::Avro;
 use self::blocks::Blocks;
 use self::columnar::{Columnar, STRIPE_BYTES};

@@ -1,7 +1,7 @@
 //! The `[hbase]` section, and what hbase-site.xml adds to it.
 
-use landfall_core::config::Interval;
-use landfall_core::error::Result;
+use landfall_core::config::{Interval, Size};
+use landfall_core::error::{Error, Locate, Result};
 use landfall_net::default_timeout;
 use landfall_net::kerberos::Qop;
 use landfall_net::site::{Site, is_true};
@@ -10,6 +10,8 @@ use landfall_net::tls::TlsConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+const MAX_FRAME: &str = "hbase.regionserver.thrift.framed.max_frame_size_in_mb";
+
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HBaseConfig {
@@ -17,6 +19,8 @@ pub struct HBaseConfig {
     pub thrift: Vec<String>,
     /// Must match the gateways'; by default, `"buffered"`.
     pub transport: Option<Transport>,
+    /// The largest call that framed gateways take; by default as hbase-site.xml says, or else 2 MiB. A larger row is a dead letter.
+    pub max_frame_size: Option<Size>,
     /// The gateways' Kerberos principal, with `_HOST` for the host in each one's address. It turns SASL on.
     pub server_principal: Option<String>,
     /// The least protection that will do; by default, `"auth"`. The strongest on offer is used.
@@ -37,6 +41,12 @@ impl HBaseConfig {
         }
         let is_framed = is_true(site.get("hbase.regionserver.thrift.framed"));
         self.transport = self.transport.or(is_framed.then_some(Transport::Framed));
+        let frame_mib =
+            site.get(MAX_FRAME).map(|text| text.parse::<u32>().map_err(Error::setup).at(MAX_FRAME)).transpose()?;
+        self.max_frame_size = self.max_frame_size.or(frame_mib.map(|mib| Size::mib(mib.into())));
+        if self.max_frame_size.is_some_and(|size| size.0 < 1 << 20) {
+            return Err(Error::setup("hbase.max_frame_size: it must be at least 1 MiB, as it is on any gateway"));
+        }
         Ok(self)
     }
 }

@@ -11,9 +11,10 @@ use hbase_thrift::hbase::{
     AlreadyExists, ColumnDescriptor, HbaseSyncClient, IOError, IllegalArgument, THbaseSyncClient, TRowResult,
 };
 use landfall_api::{Client, missing_section};
+use landfall_core::config::Size;
 use landfall_core::error::{Error, Result};
 use landfall_net::site::Site;
-use landfall_net::thrift::{Input, Output, Pool, Resend, Service, value};
+use landfall_net::thrift::{Input, Output, Pool, Resend, Service, Transport, value};
 
 pub use self::config::HBaseConfig;
 pub use self::puts::Puts;
@@ -29,6 +30,11 @@ pub struct Row {
 /// A table is named `table` or `namespace:table`, and a column `family:qualifier`.
 #[async_trait(?Send)]
 pub trait HBase: Send + Sync {
+    /// The most that the server reads of one call, if it has such a limit. It hangs up on more.
+    fn max_call(&self) -> Option<Size> {
+        None
+    }
+
     /// The table's column families, or `None` if there is no such table.
     async fn families(&self, table: &str) -> Result<Option<Vec<String>>>;
 
@@ -53,13 +59,17 @@ pub fn check_table_name(table: &str) -> Result<()> {
 pub fn connect(config: Option<&HBaseConfig>) -> Result<Client<dyn HBase>> {
     let Some(config) = config else { return Ok(Err(missing_section("hbase.thrift"))) };
     let config = config.clone().completed(&Site::load("HBASE_CONF_DIR", &["hbase-site.xml"])?)?;
-    let HBaseConfig { thrift, transport, server_principal: principal, qop, tls, timeout } = config;
+    let HBaseConfig { thrift, transport, max_frame_size, server_principal: principal, qop, tls, timeout } = config;
     let (name, section, key, transport) = ("HBase gateway", "hbase", "thrift", transport.unwrap_or_default());
     let service = Service { name, section, key, transport, principal, qop, tls, timeout, greeting: None };
-    Ok(Ok(Arc::new(Gateways(Pool::new(service, &thrift)?))))
+    let max_call = (transport == Transport::Framed).then(|| max_frame_size.unwrap_or(Size::mib(2)));
+    Ok(Ok(Arc::new(Gateways { pool: Pool::new(service, &thrift)?, max_call })))
 }
 
-struct Gateways(Arc<Pool>);
+struct Gateways {
+    pool: Arc<Pool>,
+    max_call: Option<Size>,
+}
 
 impl Gateways {
     async fn call<T: Send + 'static>(
@@ -70,12 +80,16 @@ impl Gateways {
         let exchange = move |input: Input, output: Output| {
             call(&mut HbaseSyncClient::new(input, output)).map_err(|error| reason(&error).map_or(error, Into::into))
         };
-        self.0.call(method, Resend::IfStale, exchange).await
+        self.pool.call(method, Resend::IfStale, exchange).await
     }
 }
 
 #[async_trait(?Send)]
 impl HBase for Gateways {
+    fn max_call(&self) -> Option<Size> {
+        self.max_call
+    }
+
     async fn families(&self, table: &str) -> Result<Option<Vec<String>>> {
         let table = Vec::from(table);
         let name = |family: &Vec<u8>| String::from_utf8_lossy(family).trim_end_matches(':').to_owned();
@@ -103,7 +117,7 @@ impl HBase for Gateways {
         let exchange = move |input: Input, output: Output| {
             value::call_writing(input, output, method, |output| rows.write(&table, timestamp, output))?.done()
         };
-        self.0.call(method, Resend::IfStale, exchange).await
+        self.pool.call(method, Resend::IfStale, exchange).await
     }
 
     async fn get(&self, table: &str, keys: Vec<Vec<u8>>, columns: &[String]) -> Result<Vec<Row>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, BinaryArray};
+use arrow::array::{Array, AsArray, BinaryArray, RecordBatch};
 use landfall_net::thrift::value::begin_field;
 use thrift::protocol::{TListIdentifier, TMapIdentifier, TOutputProtocol, TType};
 
@@ -15,6 +15,19 @@ pub struct Puts {
 }
 
 impl Puts {
+    /// At most what a call takes besides its rows.
+    pub const CALL_OVERHEAD: usize = 1024;
+
+    /// What each of `rows` takes in a call. Their first column holds the keys, and the others are named after their cells.
+    pub fn row_bytes(rows: &RecordBatch) -> impl Fn(usize) -> usize {
+        const ROW_OVERHEAD: usize = 16;
+        const CELL_OVERHEAD: usize = 23;
+        let columns = Vec::from_iter(rows.columns().iter().map(|column| column.as_binary::<i32>()));
+        let cells = rows.schema_ref().fields().iter().skip(1).map(|field| CELL_OVERHEAD + field.name().len());
+        let fixed = ROW_OVERHEAD + cells.sum::<usize>();
+        move |row| fixed + columns.iter().map(|column| column.value_length(row) as usize).sum::<usize>()
+    }
+
     /// The arguments of `mutateRowsTs`: the table, a `BatchMutation` for each row, the timestamp, and no attributes.
     pub(super) fn write(&self, table: &str, timestamp: i64, output: &mut impl TOutputProtocol) -> thrift::Result<()> {
         bytes_field(output, 1, table.as_bytes())?;
@@ -61,6 +74,7 @@ fn begin_structs(output: &mut impl TOutputProtocol, id: i16, count: usize) -> th
 mod tests {
     use std::collections::BTreeMap;
 
+    use arrow::array::RecordBatch;
     use hbase_thrift::hbase::{BatchMutation, HbaseSyncClient, Mutation, THbaseSyncClient};
     use thrift::protocol::{TBinaryInputProtocol, TBinaryOutputProtocol, TMessageIdentifier, TMessageType};
 
@@ -83,5 +97,20 @@ mod tests {
             .mutate_rows_ts("ns:t".into(), vec![row("x", "1", ""), row("y", "", "東京")], 1 << 40, BTreeMap::new())
             .unwrap_err();
         assert_eq!(ours.transport, theirs);
+    }
+
+    #[test]
+    fn it_knows_what_a_row_takes() {
+        let column = |values: &[&str]| BinaryArray::from_iter_values(values);
+        let length = |keys: &[&str], values: &[&str]| {
+            let mut output = TBinaryOutputProtocol::new(Vec::new(), true);
+            let cells = ["f:a", "g:bc"].map(|name| (name.as_bytes().into(), column(values))).into();
+            Puts { keys: column(keys), cells }.write("t", 0, &mut output).unwrap();
+            output.transport.len()
+        };
+        let columns = [("key", "x"), ("f:a", "123"), ("g:bc", "123")];
+        let rows =
+            RecordBatch::try_from_iter(columns.map(|(name, value)| (name, Arc::new(column(&[value])) as _))).unwrap();
+        assert_eq!(Puts::row_bytes(&rows)(0), length(&["x"], &["123"]) - length(&[], &[]));
     }
 }

@@ -14,7 +14,7 @@ use landfall_api::access::Access;
 use landfall_api::claims::Claim;
 use landfall_api::rights::Rights;
 use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
-use landfall_api::writer::{CommitKind, Due, Writer};
+use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, Positions, Rows};
 use tokio::time::Instant;
@@ -22,7 +22,7 @@ use tokio::time::Instant;
 use self::cells::Layout;
 pub use self::config::Config;
 use self::pending::Pending;
-use crate::client::{HBase, check_table_name};
+use crate::client::{HBase, Puts, check_table_name};
 use crate::rights::need_table;
 
 impl Config {
@@ -50,6 +50,10 @@ impl SinkPlan for HBasePlan {
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         self.settings.layout.cells(rows, account)
+    }
+
+    fn may_refuse(&self) -> bool {
+        self.hbase.as_ref().is_ok_and(|hbase| hbase.max_call().is_some())
     }
 
     fn list_rights(&self, _: &Identity, rights: &mut Rights) {
@@ -105,6 +109,7 @@ impl Sink for HBaseSink {
             sink: self.clone(),
             group: group.clone(),
             pending: Pending::default(),
+            refusals: Refusals::default(),
             uncommitted_since: None,
         };
         Ok((Box::new(writer), claim.copy.clone()))
@@ -115,21 +120,43 @@ struct PutWriter {
     sink: HBaseSink,
     group: Rc<dyn ConsumerGroup>,
     pending: Pending,
+    refusals: Refusals,
     uncommitted_since: Option<Instant>,
+}
+
+impl PutWriter {
+    /// Holds back the rows that no call can carry.
+    fn fitting(&mut self, rows: &Rows) -> Result<Rows> {
+        let Some(limit) = self.sink.hbase.max_call() else { return Ok(rows.clone()) };
+        let row_bytes = Puts::row_bytes(&rows.columns);
+        self.refusals.screen(rows, |row| {
+            let bytes = row_bytes(row) + Puts::CALL_OVERHEAD;
+            (bytes as u64 > limit.0)
+                .then(|| format!("the row needs a call of {bytes} bytes, and `hbase.max_frame_size` is {limit}"))
+        })
+    }
 }
 
 #[async_trait(?Send)]
 impl Writer for PutWriter {
     async fn write(&mut self, rows: &Rows) -> Result<usize> {
         self.uncommitted_since.get_or_insert_with(Instant::now);
-        let mut taken = 0;
-        while taken < rows.len() {
-            taken += self.pending.add(&rows.columns.slice(taken, rows.len() - taken));
+        let (fitting, mut taken) = (self.fitting(rows)?, 0);
+        while taken < fitting.len() {
+            taken += self.pending.add(&fitting.columns.slice(taken, fitting.len() - taken));
             if self.pending.is_full() {
                 self.upkeep().await?;
             }
         }
         Ok(rows.len())
+    }
+
+    fn is_full(&self) -> bool {
+        self.refusals.is_full()
+    }
+
+    async fn send(&mut self) -> Result<Vec<Sent>> {
+        Ok(self.refusals.take())
     }
 
     fn due(&self) -> Option<Due> {

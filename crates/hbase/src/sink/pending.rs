@@ -10,9 +10,9 @@ use landfall_core::record::{Headed, Interner};
 
 use crate::client::Puts;
 
-/// A call this large keeps the region server efficient, and stays far below the gateway's limits.
+/// A call this large keeps the region server efficient, and fits the smallest frame that a gateway can be set to.
 const CALL_ROWS: usize = 5000;
-const CALL_BYTES: usize = 1 << 20;
+const CALL_BYTES: usize = (1 << 20) - Puts::CALL_OVERHEAD;
 const CALLS_AT_ONCE: usize = 4;
 
 #[derive(Default)]
@@ -36,13 +36,12 @@ struct Pick {
 impl Pending {
     /// Takes rows until it is full, and returns how many.
     pub fn add(&mut self, rows: &RecordBatch) -> usize {
-        let columns = Vec::from_iter(rows.columns().iter().map(|column| column.as_binary::<i32>()));
-        let names: usize = rows.schema_ref().fields().iter().map(|field| field.name().len()).sum();
+        let (keys, row_bytes) = (rows.column(0).as_binary::<i32>(), Puts::row_bytes(rows));
         let mut row = 0;
         while row < rows.num_rows() && !self.is_full() {
-            let bytes = names + columns.iter().map(|column| column.value_length(row) as usize).sum::<usize>();
+            let bytes = row_bytes(row);
             let pick = Pick { batch: self.batches.len(), row, bytes };
-            match self.latest.get_mut(self.keys.id(Headed::new(columns[0].value(row))) as usize) {
+            match self.latest.get_mut(self.keys.id(Headed::new(keys.value(row))) as usize) {
                 Some(earlier) => *earlier = pick,
                 None => self.latest.push(pick),
             }
@@ -67,7 +66,7 @@ impl Pending {
         for (taken, pick) in (1..).zip(&latest) {
             picks.push((pick.batch, pick.row));
             bytes += pick.bytes;
-            if picks.len() == CALL_ROWS || bytes >= CALL_BYTES || taken == latest.len() {
+            if picks.len() == CALL_ROWS || latest.get(taken).is_none_or(|next| bytes + next.bytes > CALL_BYTES) {
                 let column = |index: usize| -> Result<BinaryArray> {
                     let sources = Vec::from_iter(batches.iter().map(|batch| batch.column(index) as &dyn Array));
                     Ok(interleave(&sources, &picks)?.as_binary().clone())

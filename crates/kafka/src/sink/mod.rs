@@ -85,6 +85,10 @@ impl SinkPlan for KafkaPlan {
         self.settings.fixed_topic()
     }
 
+    fn may_refuse(&self) -> bool {
+        true
+    }
+
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         match &self.settings.content {
             Content::Rows(layout) => layout.records(rows, self.settings.config.max_record_size, account),
@@ -120,12 +124,15 @@ impl Sink for KafkaSink {
     }
 
     async fn probe(&self) -> Result<String> {
-        Ok(match self.0.settings.fixed_topic() {
-            None => "its topics depend on the records",
-            Some(topic) if self.0.find_topic(topic).await? => "the topic exists",
-            Some(_) => "the topic will be made",
+        let Some(topic) = self.0.settings.fixed_topic() else {
+            return Ok("its topics depend on the records".to_owned());
+        };
+        if !self.0.find_topic(topic).await? {
+            return Ok("the topic will be made".to_owned());
+        } else if let Content::DeadLetters = self.0.settings.content {
+            self.0.check_holds_letters(topic).await?;
         }
-        .to_owned())
+        Ok("the topic exists".to_owned())
     }
 
     async fn open(&self, claim: &Claim, group: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)> {

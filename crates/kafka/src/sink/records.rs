@@ -1,10 +1,11 @@
 //! Rows as Kafka records.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use landfall_api::kafka::{Outgoing, is_topic_name};
+use landfall_api::kafka::{Outgoing, Subscription, is_topic_name};
 use landfall_api::sink::Input;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result};
@@ -25,6 +26,8 @@ pub enum Content {
 
 pub struct RecordLayout {
     topic: Template,
+    /// What the spout reads.
+    source: Subscription,
     /// The key, each header, and then the value or the fields that make it.
     selection: Selection,
     /// With the fields under their own names. `None` if the value is one expression.
@@ -58,6 +61,7 @@ impl RecordLayout {
             .chain(names.map(|name| Field::new(name, DataType::Binary, true)));
         Ok(Self {
             topic: Template::plan(&config.topic, input.schema).at("topic")?.in_zone(config.timezone),
+            source: input.subscription.clone(),
             selection: Selection::of((0..).map(|index: usize| index.to_string()).zip(parts))?,
             format,
             schema: Arc::new(Schema::new(fields.collect::<Vec<Field>>())),
@@ -86,9 +90,17 @@ impl RecordLayout {
         columns.insert(0, topics);
         columns.insert(2, value);
         let records = parts.with_columns(self.schema.clone(), columns)?;
-        let mut headers = Vec::new();
+        let (mut headers, mut is_source) = (Vec::new(), HashMap::new());
+        let mut is_source = |row: usize| {
+            let topic = topics_and_keys(&records).0.value(row);
+            *is_source.entry(topic).or_insert_with(|| self.source.includes(topic))
+        };
         records.screen(account, |row| match outgoing(&records, row, &mut headers) {
             record if !is_topic_name(record.topic) => Some(bad_topic(record.topic)),
+            // A fixed topic was checked with the plan.
+            record if self.fixed_topic().is_none() && is_source(row) => {
+                Some(format!("the spout reads `{}` too, so the record would go round for ever", record.topic))
+            }
             record => (record.size() as u64 > limit.0)
                 .then(|| format!("the record has {} bytes, and `max_record_size` is {limit}", record.size())),
         })
@@ -101,6 +113,11 @@ pub fn bad_topic(name: &str) -> String {
 
 fn to_bytes(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(as_bytes(values)?))
+}
+
+/// Of the rows that `RecordLayout::records` made.
+pub fn topics_and_keys(records: &Rows) -> (&StringArray, &BinaryArray) {
+    (records.columns.column(0).as_string(), records.columns.column(1).as_binary())
 }
 
 pub type Headers<'a> = Vec<(&'a str, Option<&'a [u8]>)>;

@@ -51,6 +51,21 @@ impl OutputTopics {
         }
     }
 
+    /// Not if the broker does not tell, as without the right to DescribeConfigs.
+    pub async fn is_compacted(&self, topic: &str) -> Result<bool> {
+        Ok(self.kafka.cleanup_policy(topic).await?.is_some_and(|policy| policy.contains("compact")))
+    }
+
+    /// Kafka would refuse a letter that has no key, and keep only the last of those that share one.
+    pub async fn check_holds_letters(&self, topic: &str) -> Result<()> {
+        if self.is_compacted(topic).await? {
+            return Err(Error::halt(format_args!(
+                "the topic `{topic}` is compacted, so it would lose letters; set its cleanup.policy to `delete`"
+            )));
+        }
+        Ok(())
+    }
+
     pub async fn ensure_topic(&self, topic: &str) -> Result<()> {
         let known = || lock(&self.known_topics);
         if !known().contains(topic) {

@@ -1,3 +1,4 @@
+use landfall_api::kafka::Subscription;
 use landfall_api::sink::{Input, SinkPlan};
 use landfall_api::{Limits, missing_section};
 use landfall_core::config::parse;
@@ -13,7 +14,12 @@ fn rows(values: &[Option<&str>]) -> Rows {
 
 fn plan(toml: &str) -> landfall_core::error::Result<Box<dyn SinkPlan>> {
     let (config, none): (Config, _) = (parse(&format!("format = 'orc'\n{toml}"))?, missing_section("any server"));
-    let input = Input { schema: &rows(&[]).columns.schema(), fields: None, limits: Limits::default() };
+    let input = Input {
+        schema: &rows(&[]).columns.schema(),
+        fields: None,
+        subscription: &Subscription::one("test"),
+        limits: Limits::default(),
+    };
     config.plan(&input, Err(none.clone()), Err(none.clone()), Err(none))
 }
 

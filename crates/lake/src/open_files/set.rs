@@ -129,11 +129,11 @@ impl<K: Hash + Eq, S: Series> OpenFiles<K, S> {
             largest.flush().await?;
         }
 
-        // Its rows are there twice while they are sent.
-        if self.backlog.bytes() <= (memory - held) / 2 {
+        if self.policy.overflow == Overflow::EndFiles || self.store.file_system().is_none() {
+            // Its rows are there twice while they are sent, and the streamed files then need their half to end.
+            self.is_out_of_memory |= self.backlog.bytes() > memory / 4;
             return Ok(());
-        } else if self.policy.overflow == Overflow::EndFiles || self.store.file_system().is_none() {
-            self.is_out_of_memory = true;
+        } else if self.backlog.bytes() <= (memory - held) / 2 {
             return Ok(());
         }
         let (backlog, store) = (std::mem::take(&mut self.backlog), &self.store);

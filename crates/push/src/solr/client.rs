@@ -52,15 +52,16 @@ impl Solr {
         }
     }
 
-    /// Adds a JSON array of documents, in order. If Solr refuses one, it stops there, and this says why.
+    /// Adds a JSON array of documents, in order. If Solr refuses one, this says why, and others may be missing too.
     pub async fn add(&self, collection: &str, documents: Bytes, visible_within: Duration) -> Result<Option<String>> {
         let path =
             format!("{collection}/update?wt=json&commitWithin={}", visible_within.as_millis().min(i32::MAX as u128));
         let reply = self.0.post_json(&path, documents).await.at(self.label())?;
         // Without Solr's own words, the answer is a proxy's, and says nothing of the documents.
         match (reply.status.as_u16(), text_at(&reply, "/error/msg")) {
-            (200, _) if reply.body.contains("responseHeader") => Ok(None),
-            (400 | 409, Some(why)) => Ok(Some(format!("Solr refuses it: {}", shorten(&why, 400)))),
+            // A tolerant update chain takes the other documents, and lists those that it refuses.
+            (200, _) if reply.body.contains("responseHeader") => Ok(tolerated(&reply).map(|why| refusal(&why))),
+            (400 | 409, Some(why)) => Ok(Some(refusal(&why))),
             (413, _) => Ok(Some(format!("Solr refuses it: {}", reply.status))),
             _ => Err(self.failure(collection, &reply)),
         }
@@ -83,6 +84,17 @@ impl Solr {
             (_, None) => Error::outage(format_args!("{label} answers {}", reply.summary())),
         }
     }
+}
+
+fn refusal(why: &str) -> String {
+    format!("Solr refuses it: {}", shorten(why, 400))
+}
+
+/// The first of a tolerant chain's errors. A long list may have been cut off, so that it is no JSON.
+fn tolerated(reply: &Reply) -> Option<String> {
+    let (_, list) = reply.body.split_once(r#""errors":"#)?;
+    let has_errors = list.trim_start().strip_prefix('[').is_some_and(|items| !items.trim_start().starts_with(']'));
+    has_errors.then(|| text_at(reply, "/responseHeader/errors/0/message").unwrap_or_else(|| reply.summary()))
 }
 
 fn text_at(reply: &Reply, pointer: &str) -> Option<String> {

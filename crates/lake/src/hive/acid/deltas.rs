@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use landfall_api::Limits;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::Rows;
+use landfall_formats::file::ACID_STRIPE_BYTES;
 
 use super::partitions;
 use super::table::AcidTable;
@@ -37,8 +38,10 @@ struct Bucket {
 
 impl DeltaFiles {
     pub fn new(txn: Txn, table: Arc<AcidTable>, store: Arc<dyn Store>, memory: usize, limits: Limits) -> Self {
+        // Each stream should have room for a whole stripe, in the half of the memory that is theirs.
+        let streams = (memory / 2 / ACID_STRIPE_BYTES).clamp(1, limits.streamed_files);
         // An early commit costs a delta, which the compactor merges. An append would cost each file several calls.
-        let policy = Policy { streams: limits.streamed_files, tails: false, overflow: Overflow::EndFiles };
+        let policy = Policy { streams, tails: false, overflow: Overflow::EndFiles };
         Self { txn, table, files: OpenFiles::new(store.clone(), policy), store, memory, partitions: IndexSet::new() }
     }
 
