@@ -1,9 +1,10 @@
 //! The log, on standard error. A thread of its own writes it, so a log that is closed or full costs only its lines.
 
+use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -12,12 +13,18 @@ use tracing_subscriber::EnvFilter;
 
 use super::terminal::BARS;
 
-const QUEUED_LINES: usize = 4096;
+/// Further lines are dropped, except those that say why the process ends.
+const MOST_WAITING: usize = 4096;
 /// How long a process that is ending waits for each of its last outputs.
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
-static LOG: OnceLock<(LogFormat, SyncSender<Entry>)> = OnceLock::new();
-static DROPPED: AtomicU64 = AtomicU64::new(0);
+static LOG: OnceLock<(LogFormat, Sender<Entry>)> = OnceLock::new();
+static WAITING: AtomicUsize = AtomicUsize::new(0);
+static DROPPED: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+static IS_FAILING: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {
@@ -28,7 +35,7 @@ pub enum LogFormat {
 enum Entry {
     Line(Vec<u8>),
     /// To be dropped once the lines before it are written.
-    Flush(mpsc::Sender<()>),
+    Flush(Sender<()>),
 }
 
 pub fn is_json() -> bool {
@@ -37,7 +44,7 @@ pub fn is_json() -> bool {
 
 /// Lines are queued from now on. They are written once the returned function runs, which needs a thread to itself.
 pub fn open(format: LogFormat) -> impl FnOnce() + Send {
-    let (queue, entries) = mpsc::sync_channel(QUEUED_LINES);
+    let (queue, entries) = mpsc::channel();
     LOG.get_or_init(|| (format, queue));
     // The clients' own complaints reach the log as our errors, once instead of at every retry.
     let filter = EnvFilter::try_from_env("LANDFALL_LOG").unwrap_or_else(|_| EnvFilter::new("landfall=info"));
@@ -54,7 +61,13 @@ pub fn open(format: LogFormat) -> impl FnOnce() + Send {
 
 /// Says why the command has failed, whatever `LANDFALL_LOG` leaves out of a log of text.
 pub fn failure(error: &Error) {
-    if is_json() { tracing::error!("{error}") } else { enqueue(Entry::Line(format!("error: {error}\n").into())) }
+    if is_json() {
+        IS_FAILING.set(true);
+        tracing::error!("{error}");
+        IS_FAILING.set(false);
+    } else {
+        enqueue(Entry::Line(format!("error: {error}\n").into()));
+    }
 }
 
 /// Returns when all lines so far are written, or after `PATIENCE`.
@@ -65,8 +78,9 @@ pub fn flush() {
 }
 
 fn enqueue(entry: Entry) {
-    if LOG.get().is_some_and(|(_, queue)| queue.try_send(entry).is_err()) {
-        DROPPED.fetch_add(1, Ordering::Relaxed);
+    WAITING.fetch_add(1, Ordering::Relaxed);
+    if let Some((_, queue)) = LOG.get() {
+        let _ = queue.send(entry);
     }
 }
 
@@ -79,7 +93,8 @@ fn write_entries(entries: Receiver<Entry>) {
             Entry::Line(line) => drop(io::stderr().write_all(&line)),
             Entry::Flush(written) => drop(written),
         }
-        let dropped = DROPPED.swap(0, Ordering::Relaxed);
+        let has_caught_up = WAITING.fetch_sub(1, Ordering::Relaxed) == 1;
+        let dropped = if has_caught_up { DROPPED.swap(0, Ordering::Relaxed) } else { 0 };
         if dropped > 0 {
             tracing::warn!("{dropped} lines were dropped, since this log was not read in time");
         }
@@ -90,7 +105,11 @@ struct Queue;
 
 impl Write for Queue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        enqueue(Entry::Line(line.to_vec()));
+        if WAITING.load(Ordering::Relaxed) < MOST_WAITING || IS_FAILING.get() {
+            enqueue(Entry::Line(line.to_vec()));
+        } else {
+            DROPPED.fetch_add(1, Ordering::Relaxed);
+        }
         Ok(line.len())
     }
 

@@ -136,10 +136,13 @@ fn a_row_without_a_key_is_a_dead_letter_in_a_compacted_topic() {
     pipeline.overlay(keyless);
     assert_contains(&pipeline.fails("run --until-end"), &["the record at offset 2", "is compacted", "[dead_letters]"]);
 
-    kafka::create_topic(&pipeline.fill("$NAME-last"), 1, &[("cleanup.policy", "compact")]);
-    pipeline.overlay(&format!("{}{keyless}", LETTERS.replace("-letters", "-last")));
+    let other = Pipeline::into_sinks(1, &[Sink::Kafka]);
+    other.produce(0..1);
+    kafka::create_topic(&other.fill("$NAME-last"), 1, &[("cleanup.policy", "compact")]);
+    // Though there is no letter to write.
+    other.overlay(&LETTERS.replace("-letters", "-last"));
     for words in ["check", "run --until-end"] {
-        assert_contains(&pipeline.fails(words), &["is compacted, so it would lose letters"]);
+        assert_contains(&other.fails(words), &["is compacted, so it would lose letters"]);
     }
 
     pipeline.overlay(&format!("{LETTERS}{keyless}"));

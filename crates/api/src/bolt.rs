@@ -28,7 +28,7 @@ pub trait Bolt: Send + Sync {
     }
 
     /// Keeps the rows' order, and enters each row that it adds or removes in `account`. A row's
-    /// fate depends on that row alone, so that a replay in other batches has the same outcome.
+    /// fate depends on that row alone, so that reading it again in other batches has the same outcome.
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows>;
 }
 

@@ -91,7 +91,7 @@ pub trait SinkPlan: Send + Sync {
     }
 
     /// Shapes rows for the writer, and rejects those that the server would refuse. It depends on
-    /// nothing but each row, so that a replay finds the same rejects.
+    /// nothing but each row, so that reading it again finds the same rejects.
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows>;
 
     /// Whether its server may still refuse single rows, which [`Writer::send`] then names.
@@ -179,6 +179,6 @@ pub trait ConsumerGroup {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RowCount {
     pub counted: u64,
-    /// Rows in files that are still open. Those cannot be read, so this is the ledger's word.
+    /// Rows in files that are still open. Those cannot be read, so this is what the sink committed.
     pub open: u64,
 }

@@ -63,6 +63,9 @@ impl CommitKind {
     }
 }
 
+/// Rejected rows wait for a commit with their whole batches, until those take this much memory.
+pub const MOST_HELD_BYTES: usize = 12 << 20;
+
 /// Rows that a server has been offered, and those of them that it would not have.
 pub struct Sent {
     pub rows: Rows,
@@ -93,7 +96,7 @@ impl Refusals {
 
     /// Whether the writer should commit, since it holds the whole batch of each refused row.
     pub fn is_full(&self) -> bool {
-        self.sent.iter().map(|sent| sent.rows.source.memory_size()).sum::<usize>() >= 12 << 20
+        self.sent.iter().map(|sent| sent.rows.source.memory_size()).sum::<usize>() >= MOST_HELD_BYTES
     }
 
     pub fn take(&mut self) -> Vec<Sent> {

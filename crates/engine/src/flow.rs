@@ -1,6 +1,6 @@
 //! One batch's way through the spout, the bolts and each sink's checks. It writes nothing.
 //!
-//! All of this happens before any sink skips what it already has, so a replay finds the same rejects.
+//! All of this happens before any sink skips what it already has, so reading a batch again finds the same rejects.
 //! The exception is the part from an async bolt on, which runs later, for the sinks that need it.
 
 use std::cell::Cell;

@@ -1,8 +1,8 @@
 //! All that `aggregate` and `dedupe` remember, and how it travels through their three topics.
 //!
 //! ```text
-//! rows ─ repartition ─► input topic ─ store ─► results topic ─ the bolt's output ─► rows
-//!                                       └────► changelog
+//! rows ─ repartition ─► input topic ─ keep state ─► results topic ─ the bolt's output ─► rows
+//!                                            └───────► changelog
 //! ```
 //!
 //! A `Sender` hashes rows by key into messages for the input topic. The `Shard` of each partition merges them into its

@@ -112,7 +112,7 @@ pub fn shorten(text: &str, chars: usize) -> String {
 }
 
 /// Arrow's offsets have 32 bits.
-pub const MAX_BATCH_TEXT: usize = 1 << 30;
+const MAX_BATCH_TEXT: usize = 1 << 30;
 
 /// No one row is at fault, so this stops the run and rejects nothing.
 pub fn check_batch_text(bytes: usize) -> crate::error::Result<()> {

@@ -16,7 +16,7 @@ pub fn into_stages(plan: &Plan, start: Start) -> Result<Vec<Stage>> {
     for bolt in &plan.stateful {
         let Upstream { group, subscription, .. } = &*bolt.results_writer;
         let source = Source::StateInput { written_by: bolt.input_writer.group.clone() };
-        stages.push(stage(plan, source, &[bolt.store], group_plan(plan, group.clone(), subscription.clone())));
+        stages.push(stage(plan, source, &[bolt.keep_state], group_plan(plan, group.clone(), subscription.clone())));
         stages.extend(readers(plan, Some(bolt), Start::Earliest)?);
     }
     Ok(stages)

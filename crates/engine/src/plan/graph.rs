@@ -59,7 +59,7 @@ pub struct Stateful {
     /// Sends rows to the input topic, by key.
     pub repartition: usize,
     /// Reads that topic, and keeps the state.
-    pub store: usize,
+    pub keep_state: usize,
     /// Reads the results.
     pub output: usize,
     /// The tasks that write the input topic, and the results topic.
@@ -161,7 +161,7 @@ impl Plan {
 
     /// The stateful bolt that a sink is a part of.
     pub fn owner(&self, sink: usize) -> Option<&Stateful> {
-        self.stateful.iter().find(|bolt| [bolt.repartition, bolt.store].contains(&sink))
+        self.stateful.iter().find(|bolt| [bolt.repartition, bolt.keep_state].contains(&sink))
     }
 
     pub fn aggregates(&self) -> impl Iterator<Item = &Arc<StateTopics>> {

@@ -10,7 +10,7 @@ use landfall_api::offset_metadata::OffsetMetadata;
 use landfall_api::sink::SinkPlan;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_expr::Selection;
-use landfall_state::tasks::{RepartitionPlan, StorePlan, Upstream};
+use landfall_state::tasks::{KeepStatePlan, RepartitionPlan, Upstream};
 use landfall_state::{State, StateTopics, StatefulBolt};
 
 use super::graph::{Node, Plan, Stateful, Work};
@@ -24,11 +24,11 @@ impl Plan {
         bolt: StatefulBolt,
     ) -> Result<()> {
         let StatefulBolt { state, output } = bolt;
-        let [repartition, store] = ["in", "state"].map(|part| format!("{name}_{part}"));
-        if store.len() > OffsetMetadata::MAX_SINK_NAME {
+        let [repartition, keep_state] = ["in", "state"].map(|part| format!("{name}_{part}"));
+        if keep_state.len() > OffsetMetadata::MAX_SINK_NAME {
             return Err(Error::setup("name: that of a bolt with state has at most 26 characters"));
         }
-        [&repartition, &store].into_iter().try_for_each(|name| self.check_new_name(name)).at("name")?;
+        [&repartition, &keep_state].into_iter().try_for_each(|name| self.check_new_name(name)).at("name")?;
         if let Some(splitter) = self.splitters(input).first().filter(|_| state.is_dedupe()) {
             return Err(Error::setup(format_args!(
                 "input: `dedupe` drops whole records, so it must come before `{splitter}`, which makes several rows of one"
@@ -42,8 +42,8 @@ impl Plan {
         let above = self.feeder(input).map(|feeder| feeder.results_writer.clone());
         let input_writer = Arc::new(Upstream { group, task: repartition.clone(), subscription, above });
         let results_writer = Arc::new(Upstream {
-            group: format!("{}.{store}", self.group),
-            task: store.clone(),
+            group: format!("{}.{keep_state}", self.group),
+            task: keep_state.clone(),
             subscription: Subscription::one(&topics.input),
             above: Some(input_writer.clone()),
         });
@@ -56,11 +56,19 @@ impl Plan {
         });
         let repartition = self.add(Node { name: repartition, input: Some(input), upstream: Some(input), work });
         let (senders, kafka) = (input_writer.clone(), self.kafka.clone());
-        let work = task(StorePlan { topics: topics.clone(), senders, kafka, limits: self.limits });
-        let store = self.add(Node { name: store, input: None, upstream: Some(repartition), work });
+        let work = task(KeepStatePlan { topics: topics.clone(), senders, kafka, limits: self.limits });
+        let keep_state = self.add(Node { name: keep_state, input: None, upstream: Some(repartition), work });
         let work = Work::Bolt { kind, bolt: output };
-        let output = self.add(Node { name, input: output_input, upstream: Some(store), work });
-        self.stateful.push(Stateful { topics, repartition, store, output, input_writer, results_writer, event_time });
+        let output = self.add(Node { name, input: output_input, upstream: Some(keep_state), work });
+        self.stateful.push(Stateful {
+            topics,
+            repartition,
+            keep_state,
+            output,
+            input_writer,
+            results_writer,
+            event_time,
+        });
         Ok(())
     }
 

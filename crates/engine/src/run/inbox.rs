@@ -40,7 +40,6 @@ pub enum Demand {
 pub struct Inbox {
     state: RefCell<State>,
     pub arrived: Notify,
-
     /// Shared by all inboxes of a dispatcher.
     demand_changed: Rc<Notify>,
 }

@@ -7,14 +7,12 @@
 use std::collections::BTreeMap;
 
 use landfall_api::task_name::TaskName;
+use landfall_api::writer::MOST_HELD_BYTES;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::Rows;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::plan::{Feed, Plan, Stage};
-
-/// A task hands its letters over before its commit if their batches take this much memory.
-const MOST_HELD_BYTES: usize = 12 << 20;
 
 pub struct LetterBatch {
     pub letters: Vec<Rows>,

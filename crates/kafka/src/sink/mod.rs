@@ -140,6 +140,9 @@ impl Sink for KafkaSink {
         lock(&self.0.known_topics).clear();
         if let Some(topic) = self.0.settings.fixed_topic() {
             self.0.ensure_topic(topic).await?;
+            if let Content::DeadLetters = self.0.settings.content {
+                self.0.check_holds_letters(topic).await?;
+            }
         }
         let lead = claim.lead()?.clone();
         Ok((Box::new(TransactionWriter::new(self.0.clone(), group.clone(), lead)), claim.copy.clone()))

@@ -1,6 +1,6 @@
 //! The topics that a sink writes, and the producers that write them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use landfall_api::kafka::{Kafka, Producer};
@@ -30,7 +30,8 @@ pub struct OutputTopics {
     pub kafka: Arc<dyn Kafka>,
     pub settings: Arc<SinkSettings>,
     pub identity: Identity,
-    pub known_topics: Mutex<BTreeSet<String>>,
+    /// Those that exist, and whether each is compacted, if that has been asked.
+    pub known_topics: Mutex<BTreeMap<String, Option<bool>>>,
 }
 
 impl OutputTopics {
@@ -52,13 +53,22 @@ impl OutputTopics {
     }
 
     /// Not if the broker does not tell, as without the right to DescribeConfigs.
-    pub async fn is_compacted(&self, topic: &str) -> Result<bool> {
-        Ok(self.kafka.cleanup_policy(topic).await?.is_some_and(|policy| policy.contains("compact")))
+    pub async fn is_compacted(&self, topic: &str) -> bool {
+        if let Some(&Some(known)) = lock(&self.known_topics).get(topic) {
+            return known;
+        }
+        let policy = self.kafka.cleanup_policy(topic).await.ok().flatten();
+        if policy.is_none() {
+            tracing::warn!("cannot read the cleanup.policy of {topic}, and takes it for a topic that is not compacted");
+        }
+        let is_compacted = policy.is_some_and(|policy| policy.contains("compact"));
+        lock(&self.known_topics).insert(topic.to_owned(), Some(is_compacted));
+        is_compacted
     }
 
     /// Kafka would refuse a letter that has no key, and keep only the last of those that share one.
     pub async fn check_holds_letters(&self, topic: &str) -> Result<()> {
-        if self.is_compacted(topic).await? {
+        if self.is_compacted(topic).await {
             return Err(Error::halt(format_args!(
                 "the topic `{topic}` is compacted, so it would lose letters; set its cleanup.policy to `delete`"
             )));
@@ -68,11 +78,11 @@ impl OutputTopics {
 
     pub async fn ensure_topic(&self, topic: &str) -> Result<()> {
         let known = || lock(&self.known_topics);
-        if !known().contains(topic) {
+        if !known().contains_key(topic) {
             if !self.find_topic(topic).await? {
                 self.kafka.create_topic(topic, self.settings.config.partitions, &[]).await?;
             }
-            known().insert(topic.to_owned());
+            known().insert(topic.to_owned(), None);
         }
         Ok(())
     }

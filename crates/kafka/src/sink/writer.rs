@@ -1,6 +1,6 @@
 //! One worker's open transaction.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -24,41 +24,31 @@ pub struct TransactionWriter {
     /// Made for the first row, which most dead-letter writers never see.
     producer: Option<Box<dyn Producer>>,
     begun_at: Option<Instant>,
-    /// Of the topics for which a row had no key.
-    is_compacted: HashMap<String, bool>,
+
     refusals: Refusals,
 }
 
 impl TransactionWriter {
     pub fn new(topics: Arc<OutputTopics>, group: Rc<dyn ConsumerGroup>, lead: Partition) -> Self {
-        Self {
-            topics,
-            group,
-            lead,
-            producer: None,
-            begun_at: None,
-            is_compacted: HashMap::new(),
-            refusals: Refusals::default(),
-        }
+        Self { topics, group, lead, producer: None, begun_at: None, refusals: Refusals::default() }
     }
 
     /// Sees to the rows' topics, and holds back the rows that those would refuse.
     async fn admit(&mut self, rows: &Rows) -> Result<Rows> {
         let (topics, keys) = topics_and_keys(rows);
-        let mut seen = HashSet::new();
+        let (mut seen, mut compacted) = (HashSet::new(), HashSet::new());
         for row in 0..rows.len() {
             let (topic, is_keyless) = (topics.value(row), keys.is_null(row));
             let is_new = row == 0 || (topics.value(row - 1), keys.is_null(row - 1)) != (topic, is_keyless);
             if is_new && seen.insert((topic, is_keyless)) {
                 self.topics.ensure_topic(topic).await?;
-                if is_keyless && !self.is_compacted.contains_key(topic) {
-                    self.is_compacted.insert(topic.to_owned(), self.topics.is_compacted(topic).await?);
+                if is_keyless && self.topics.is_compacted(topic).await {
+                    compacted.insert(topic);
                 }
             }
         }
-        let any_compacted = self.is_compacted.values().any(|&is_compacted| is_compacted);
         self.refusals.screen(rows, |row| {
-            let is_refused = any_compacted && keys.is_null(row) && self.is_compacted[topics.value(row)];
+            let is_refused = keys.is_null(row) && compacted.contains(topics.value(row));
             is_refused.then(|| format!("its key is null, and the topic `{}` is compacted", topics.value(row)))
         })
     }
@@ -68,12 +58,9 @@ impl TransactionWriter {
 impl Writer for TransactionWriter {
     async fn write(&mut self, rows: &Rows) -> Result<usize> {
         let settings = self.topics.settings.clone();
-        let admitted = match (&settings.content, &self.producer) {
-            (Content::Rows(_), _) => self.admit(rows).await?,
-            (Content::DeadLetters, None) => {
-                self.topics.check_holds_letters(&settings.config.topic).await.map(|()| rows.clone())?
-            }
-            (Content::DeadLetters, Some(_)) => rows.clone(),
+        let admitted = match settings.content {
+            Content::Rows(_) => self.admit(rows).await?,
+            Content::DeadLetters => rows.clone(),
         };
         let producer = match &mut self.producer {
             Some(producer) => producer,

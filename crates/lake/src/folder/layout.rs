@@ -25,6 +25,7 @@ const DEEPEST: usize = 30;
 /// The columns of `routing`: the texts of a [`Route`], and the time of `success_file`.
 const ROUTE: [&str; 4] = ["folder", "prefix", "table", "change"];
 const TIME: &str = "time";
+
 pub struct Layout {
     /// The folders of `path` that come before its first field.
     pub root: String,

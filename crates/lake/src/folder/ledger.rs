@@ -14,6 +14,7 @@ use super::completion::{Awaited, Completion};
 use crate::store::{Cell, Contents, Store};
 
 const FORMAT: u32 = 1;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LedgerState {
     landfall: u32,

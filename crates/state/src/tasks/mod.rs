@@ -3,12 +3,12 @@
 //! that topic, keeps the state.
 
 mod idleness;
+mod keep_state;
 mod repartition;
 mod start_from;
-mod store;
 mod transaction;
 mod upstream;
 
+pub use self::keep_state::KeepStatePlan;
 pub use self::repartition::RepartitionPlan;
-pub use self::store::StorePlan;
 pub use self::upstream::Upstream;

@@ -79,7 +79,7 @@ impl Hdfs {
         call: impl AsyncFnOnce(hdfs_native::Client) -> Result<T, HdfsError>,
     ) -> Result<Option<T>> {
         self.call(path, async |client| match call(client).await {
-            Err(error) if matches!(error, HdfsError::FileNotFound(_)) => Ok(None),
+            Err(HdfsError::FileNotFound(_)) => Ok(None),
             outcome => outcome.map(Some),
         })
         .await

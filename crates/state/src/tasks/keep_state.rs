@@ -31,14 +31,14 @@ use crate::shard::{Quota, Shard};
 use crate::topics::StateTopics;
 
 #[derive(Clone)]
-pub struct StorePlan {
+pub struct KeepStatePlan {
     pub topics: Arc<StateTopics>,
     pub senders: Arc<Upstream>,
     pub kafka: Client<dyn Kafka>,
     pub limits: Limits,
 }
 
-impl SinkPlan for StorePlan {
+impl SinkPlan for KeepStatePlan {
     fn describe(&self) -> String {
         format!("state in Kafka {}", self.topics.changelog)
     }
@@ -57,7 +57,7 @@ impl SinkPlan for StorePlan {
 
     fn bind(&self, identity: Identity) -> Result<Box<dyn Sink>> {
         self.topics.state.start_from.iter().try_for_each(|start| start.counters.bind())?;
-        Ok(Box::new(StoreSink {
+        Ok(Box::new(KeepStateSink {
             plan: self.clone(),
             kafka: self.kafka.clone()?,
 
@@ -68,8 +68,8 @@ impl SinkPlan for StorePlan {
 }
 
 #[derive(Clone)]
-struct StoreSink {
-    plan: StorePlan,
+struct KeepStateSink {
+    plan: KeepStatePlan,
     kafka: Arc<dyn Kafka>,
 
     identity: Identity,
@@ -78,7 +78,7 @@ struct StoreSink {
 }
 
 #[async_trait(?Send)]
-impl Sink for StoreSink {
+impl Sink for KeepStateSink {
     fn guarantee(&self) -> Guarantee {
         Guarantee::GroupTransaction
     }
@@ -93,7 +93,7 @@ impl Sink for StoreSink {
     async fn open(&self, claim: &Claim, group: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)> {
         self.probe().await?;
         let state = &self.plan.topics.state;
-        let mut writer = StoreWriter {
+        let mut writer = KeepStateWriter {
             sink: self.clone(),
             producer: TransactionalProducer::open(self.kafka.as_ref(), &self.identity, claim, group).await?,
             shards: claim.copy.keys().map(|input| (input.number, Shard::new(state.clone()))).collect(),
@@ -122,8 +122,8 @@ impl Sink for StoreSink {
     }
 }
 
-struct StoreWriter {
-    sink: StoreSink,
+struct KeepStateWriter {
+    sink: KeepStateSink,
     producer: TransactionalProducer,
     /// By partition.
     shards: BTreeMap<i32, Shard>,
@@ -136,10 +136,10 @@ struct StoreWriter {
     memory_size: usize,
 }
 
-impl StoreWriter {
+impl KeepStateWriter {
     /// Up to all that has been written, since the last commit may not be readable yet. Returns those ends.
     async fn restore(&mut self) -> Result<Offsets> {
-        let (StoreSink { kafka, plan, .. }, began) = (self.sink.clone(), Instant::now());
+        let (KeepStateSink { kafka, plan, .. }, began) = (self.sink.clone(), Instant::now());
         let partitions =
             Vec::from_iter(self.shards.keys().map(|&number| Partition::new(plan.topics.changelog.clone(), number)));
         let ends = kafka.written(&partitions).await?;
@@ -203,7 +203,7 @@ impl StoreWriter {
 }
 
 #[async_trait(?Send)]
-impl Writer for StoreWriter {
+impl Writer for KeepStateWriter {
     async fn write(&mut self, messages: &Rows) -> Result<usize> {
         self.since.get_or_insert_with(Instant::now);
         let (source, mut taken) = (&messages.source, 0);
@@ -263,7 +263,7 @@ impl Writer for StoreWriter {
     }
 }
 
-impl Drop for StoreWriter {
+impl Drop for KeepStateWriter {
     fn drop(&mut self) {
         self.sink.memory_size.fetch_sub(self.memory_size, Ordering::Relaxed);
     }
