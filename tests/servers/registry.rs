@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{DEAD_LETTERS, Pipeline, Sink, assert_contains, hdfs, kafka, sandbox};
+use crate::support::{DEAD_LETTERS, Pipeline, Sink, assert_contains, hdfs, kafka, sandbox, wait_until};
 
 const ADDRESS: &str = r#"{"type":"record","name":"Address","fields":[{"name":"city","type":"string"}]}"#;
 const FIRST: &str =
@@ -78,4 +78,36 @@ fn interleaved_versions_share_a_file() {
     pipeline.run_to_end();
     assert_eq!(hdfs::tree(&Sink::Whole.folder(&pipeline)).len(), 1);
     assert_contains(&pipeline.ok("audit"), &["counted 100 rows"]);
+}
+
+#[test]
+fn a_field_that_is_registered_during_a_run_lands_after_a_restart() {
+    sandbox::run(&["up", "registry"]);
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Whole]);
+    let subject = pipeline.fill("$NAME-value");
+    pipeline.overlay(&format!(
+        "{DEAD_LETTERS}registry.url = '{}'\nspout.format = {{ type = 'avro', subject = '{subject}' }}\n\
+         sinks.whole = {{ format = 'json', rotate.age = '200ms' }}",
+        url()
+    ));
+    let rows = || hdfs::lines(&Sink::Whole.folder(&pipeline));
+    let first = register(&subject, FIRST, json!([]));
+    let foreign = register(&pipeline.fill("$NAME-other"), &FIRST.replace("who", "what"), json!([]));
+    kafka::produce_values(&pipeline.name, &[framed(first, b"\x02\x06ann")]);
+    let mut process = pipeline.start();
+    wait_until("the first row has landed", || rows().len() == 1);
+
+    let second = register(&subject, &FIRST.replace("]}", r#",{"name":"n","type":"int","default":0}]}"#), json!([]));
+    kafka::produce_values(&pipeline.name, &[framed(second, b"\x04\x04bo\x0e"), framed(foreign, b"\x06\x02x")]);
+    assert_eq!(process.exit_code(), Some(1));
+    assert_contains(&process.log(), &["`Order.n`", "start landfall again"]);
+    pipeline.run_to_end();
+
+    let mut rows = rows();
+    rows.sort();
+    assert_eq!(rows, [r#"{"id":1,"who":"ann"}"#, r#"{"id":2,"who":"bo","n":7}"#]);
+    let letters = pipeline.letters();
+    assert_eq!(letters.len(), 1);
+    assert_contains(letters[0]["reason"].as_str().unwrap(), &["no version of the subject"]);
+    pipeline.ok("audit");
 }

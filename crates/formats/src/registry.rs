@@ -10,6 +10,7 @@ use landfall_net::tls::TlsConfig;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +48,11 @@ struct Answer {
 }
 
 #[derive(Deserialize)]
+struct Identified {
+    id: u32,
+}
+
+#[derive(Deserialize)]
 struct Reference {
     subject: String,
     version: i32,
@@ -77,12 +83,27 @@ impl Registry {
         self.fetch(version_path(subject, "latest")).await
     }
 
+    /// The numbers of a subject's versions, with those that were deleted softly, whose records may still be read.
+    pub async fn versions(&self, subject: &str) -> Result<Vec<i32>> {
+        Ok(self.named(self.get(&format!("{}?deleted=true", versions_path(subject))).await)?.unwrap_or_default())
+    }
+
+    /// The id of a version's schema. `None` if the registry says that it has none.
+    pub async fn id(&self, subject: &str, version: i32) -> Result<Option<u32>> {
+        let found = self.get(&version_path(subject, &format!("{version}?deleted=true"))).await;
+        Ok(self.named(found)?.map(|Identified { id }| id))
+    }
+
     async fn fetch(&self, path: String) -> Result<Option<Registered>> {
-        self.with_references(&path).await.at(format_args!("the registry at {}", self.0.address))
+        self.named(self.with_references(&path).await)
+    }
+
+    fn named<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.at(format_args!("the registry at {}", self.0.address))
     }
 
     async fn with_references(&self, path: &str) -> Result<Option<Registered>> {
-        let Some(answer) = self.get(path).await? else { return Ok(None) };
+        let Some(answer) = self.get::<Answer>(path).await? else { return Ok(None) };
         let format = answer.format.unwrap_or_else(|| "AVRO".to_owned());
         let mut registered = Registered { format, text: answer.schema, references: Vec::new() };
         let (mut pending, mut seen) = (answer.references.unwrap_or_default(), HashSet::new());
@@ -96,14 +117,14 @@ impl Registry {
             }
             let missing =
                 || Error::outage(format_args!("version {version} of `{subject}` is referred to, but missing"));
-            let answer = self.get(&path).await?.ok_or_else(missing)?;
+            let answer: Answer = self.get(&path).await?.ok_or_else(missing)?;
             registered.references.push(answer.schema);
             pending.extend(answer.references.unwrap_or_default());
         }
         Ok(Some(registered))
     }
 
-    async fn get(&self, path: &str) -> Result<Option<Answer>> {
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         let reply = self.0.get(path).await?;
         let is_unknown = |no: Refusal| NOT_REGISTERED.contains(&no.error_code);
         match reply.status.as_u16() {
@@ -114,8 +135,12 @@ impl Registry {
     }
 }
 
+fn versions_path(subject: &str) -> String {
+    format!("subjects/{}/versions", utf8_percent_encode(subject, NON_ALPHANUMERIC))
+}
+
 fn version_path(subject: &str, version: &str) -> String {
-    format!("subjects/{}/versions/{version}", utf8_percent_encode(subject, NON_ALPHANUMERIC))
+    format!("{}/{version}", versions_path(subject))
 }
 
 #[cfg(test)]

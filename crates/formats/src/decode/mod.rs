@@ -10,6 +10,7 @@ pub(super) mod csv;
 mod fault;
 pub(super) mod json;
 pub mod letter;
+mod logical;
 mod names;
 mod objects;
 mod protobuf;
@@ -50,7 +51,8 @@ pub trait Decoder: Send + Sync {
 
     /// Decodes the listed records of `source`, which ascend. Each becomes a row or is entered in
     /// `account`, whatever its neighbours hold, and alike on every replay. An error is never about
-    /// a record: it is an outage, after which the batch is offered again.
+    /// a record: it is an outage, after which the batch is offered again, or it says that the
+    /// decoder no longer fits its registry and must be planned anew.
     async fn decode(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Rows>;
 }
 

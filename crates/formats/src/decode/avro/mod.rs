@@ -1,12 +1,17 @@
 //! One Avro datum to a record: bare, with its schema in a file, or behind the id of a schema in a
 //! registry, as Confluent's serializers write it.
 
+mod connect;
+mod matching;
 mod route;
+#[cfg(test)]
+mod shape_tests;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod types;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,9 +23,10 @@ use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::{Account, RawBatch, Rows};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::{Mutex, OnceCell};
 
-use self::route::{Route, Versions};
+use self::matching::Versions;
+use self::route::{Route, Version};
+use self::subject::Subject;
 use self::types::AvroSchema;
 use super::charset::Charset;
 use super::column::Column;
@@ -28,7 +34,7 @@ use super::fault::Fault;
 use super::table::{Content, Table, needs_schema, pick};
 use super::time::TimeFormats;
 use super::{Decoder, MAX_RECORD_BYTES, Shape};
-use crate::registry::{Registered, Registry};
+use crate::registry::Registry;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -46,24 +52,20 @@ impl AvroFormat {
         apache_avro::util::max_allocation_bytes(MAX_RECORD_BYTES);
 
         let listed = shape.columns()?.map(|schema| schema.fields().clone());
+        let takes_all_fields = listed.is_none();
         let table = |fields| Table::new(&fields, times, Charset::UTF_8, shape);
         match (&self.schema_file, &self.subject, shape.registry) {
             (Some(path), None, _) => {
                 let schema = read_schema(path).at(path.display()).at("format.schema_file")?;
                 let table = table(listed.map_or_else(|| schema.columns().map_err(needs_schema), Ok)?)?;
                 pick(table.values.children(), &schema.field_names(), "`format.schema_file`").at("schema")?;
-                let route =
-                    Versions { written: &schema, newest: &schema }.route(&table.values).map_err(Error::setup)?;
+                let versions = Versions { written: &schema, newest: &schema, takes_all_fields };
+                let (route, _) = versions.route(&table.values).map_err(Error::setup).at("schema")?;
                 Ok(AvroDecoder { table, schemas: Schemas::File(Version { schema, route }.into()) })
             }
             (None, Some(name), Some(registry)) => {
-                let subject = Subject {
-                    registry: Registry::new(registry).at("format.subject")?,
-                    name: name.clone(),
-                    takes_all_fields: listed.is_none(),
-                    newest: OnceCell::new(),
-                    versions: Mutex::default(),
-                };
+                let registry = Registry::new(registry).at("format.subject")?;
+                let subject = Subject::new(registry, name.clone(), takes_all_fields);
                 let fields = match listed {
                     Some(fields) => fields,
                     None => subject.newest().await?.columns().map_err(needs_schema)?,
@@ -92,75 +94,7 @@ enum Schemas {
     Registry(Box<Subject>),
 }
 
-/// A schema that records were written with.
-struct Version {
-    schema: AvroSchema,
-    route: Route,
-}
-
-/// A version, or why its records are rejected.
-type Usable = Result<Arc<Version>, String>;
-
-struct Subject {
-    registry: Registry,
-    name: String,
-    takes_all_fields: bool,
-    /// Asked for once, so that the columns stay as they are for the whole run.
-    newest: OnceCell<AvroSchema>,
-    /// What an id stands for never changes.
-    versions: Mutex<HashMap<u32, Usable>>,
-}
-
-impl Subject {
-    async fn newest(&self) -> Result<&AvroSchema> {
-        let fetch = || async {
-            let found = self.registry.newest(&self.name).await?;
-            let found =
-                found.ok_or_else(|| Error::setup("the registry has no such subject; it is usually `<topic>-value`"));
-            found.and_then(|found| parse(&found).map_err(Error::setup)).at(format_args!("`{}`", self.name))
-        };
-        self.newest.get_or_try_init(fetch).await.at("format.subject")
-    }
-
-    async fn version(&self, id: u32, row: &Column) -> Result<Usable> {
-        if let Some(known) = self.versions.lock().await.get(&id) {
-            return Ok(known.clone());
-        }
-        // Before the id: a registry that lacks the subject is the wrong one, and would lack every id.
-        let newest = self.newest().await?;
-        let Some(registered) = self.registry.by_id(id).await? else {
-            return Ok(Err(format!("the registry has no schema with id {id}")));
-        };
-        let version = parse(&registered).and_then(|schema| {
-            let route = Versions { written: &schema, newest }.route(row)?;
-            Ok(Arc::new(Version { schema, route }))
-        });
-        if let (Ok(version), true) = (&version, self.takes_all_fields) {
-            version.warn_of_dropped_fields(id);
-        }
-        let version = version.map_err(|fault| format!("the schema with id {id}: {fault}"));
-        self.versions.lock().await.insert(id, version.clone());
-        Ok(version)
-    }
-}
-
-fn parse(registered: &Registered) -> Result<AvroSchema, Fault> {
-    match registered.format.as_str() {
-        "AVRO" => AvroSchema::parse(&registered.text, &registered.references),
-        other => Err(Fault::new(format_args!("it is for {other}, not for Avro"))),
-    }
-}
-
 impl Version {
-    fn warn_of_dropped_fields(&self, id: u32) {
-        let Route::Record { fields, .. } = &self.route else { return };
-        for (name, _) in self.schema.field_names().iter().zip(fields).filter(|(_, member)| member.is_none()) {
-            tracing::warn!(
-                "dropping field `{name}` of the schema with id {id}; if the field is new, restart to keep it"
-            );
-        }
-    }
-
     fn reader(&self) -> Result<Reader<'_>> {
         let datums = GenericDatumReader::builder(&self.schema.root).build().map_err(Error::halt)?;
         Ok(Reader { datums, route: &self.route })

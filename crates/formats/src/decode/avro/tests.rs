@@ -13,7 +13,7 @@ fn record_of(fields: Json) -> Json {
     json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields })
 }
 
-fn with_file(schema: &Json, settings: &str) -> Result<Spout> {
+pub fn with_file(schema: &Json, settings: &str) -> Result<Spout> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("\u{feff}{schema}\r\n")).unwrap();
     Spout::plan(&format!("format = {{ type = 'avro', schema_file = '{}' }}\n{settings}", file.path().display()))
@@ -26,7 +26,7 @@ fn datum(schema: &Json, values: Vec<Value>) -> Vec<u8> {
     writer.write_value_to_vec(Value::Record(names.zip(values).collect())).unwrap()
 }
 
-fn framed(id: u32, datum: &[u8]) -> Vec<u8> {
+pub fn framed(id: u32, datum: &[u8]) -> Vec<u8> {
     [&[0], &id.to_be_bytes()[..], datum].concat()
 }
 
@@ -108,7 +108,7 @@ fn false_lengths_and_deep_nesting_are_refused() {
     }
 }
 
-fn with_registry(mock: &MockRegistry, settings: &str) -> Result<Spout> {
+pub fn with_registry(mock: &MockRegistry, settings: &str) -> Result<Spout> {
     Spout::plan(&format!(
         "format = {{ type = 'avro', subject = 's' }}\nregistry.url = 'http://{}'\n{settings}",
         mock.address
@@ -128,6 +128,8 @@ fn old_versions_are_read_as_the_newest() {
     for (path, schema) in [("/schemas/ids/1", &old), ("/schemas/ids/2", &new), ("/subjects/s/versions/latest", &new)] {
         mock.answer(path, 200, json!({ "schema": schema.to_string() }));
     }
+    mock.answer("/subjects/s/versions?deleted=true", 200, "[1]");
+    mock.answer("/subjects/s/versions/1?deleted=true", 200, json!({ "id": 1 }));
     mock.answer("/schemas/ids/3", 200, json!({ "schema": "", "schemaType": "PROTOBUF" }));
     let first = framed(1, &datum(&old, vec!["x".into(), 1.into(), decimal(15)]));
     let second =
@@ -138,7 +140,8 @@ fn old_versions_are_read_as_the_newest() {
     for _ in 0..2 {
         assert_eq!(spout.outcomes([&first, &second, &first]), ["1|1.50|EUR|∅", "2|0.15|USD|n", "1|1.50|EUR|∅"]);
     }
-    assert_eq!(mock.requests().len(), 3);
+    // The newest version, each id, the subject's versions, the id of one, and the newest again for `gone`.
+    assert_eq!(mock.requests().len(), 6);
     spout.assert_rejects(framed(3, b""), "the schema with id 3: it is for PROTOBUF");
     spout.assert_rejects(framed(4, b""), "the registry has no schema with id 4");
     spout.assert_rejects("{}", "the value does not start with a zero");

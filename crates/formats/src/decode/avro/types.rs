@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use apache_avro::schema::{Name, RecordField, ResolvedSchema};
+use apache_avro::schema::{Name, RecordField, RecordSchema, ResolvedSchema};
 use apache_avro::{Error as AvroError, Schema};
 use arrow::datatypes::{DataType, Field, Fields};
 use landfall_core::record::schema::{MAX_NESTING, TIMESTAMP, map_of};
 
+use super::connect::annotate;
 use crate::decode::fault::Fault;
 use crate::decode::table::distinct;
 
@@ -20,7 +21,9 @@ impl AvroSchema {
     /// `references` define the types that `text` only names.
     pub fn parse(text: &str, references: &[String]) -> Result<Self, Fault> {
         let parse = || -> Result<_, AvroError> {
-            let (mut root, others) = Schema::parse_str_with_list(text.trim_start_matches('\u{feff}'), references)?;
+            let references = references.iter().map(|text| annotate(text));
+            let text = annotate(text.trim_start_matches('\u{feff}'));
+            let (mut root, others) = Schema::parse_str_with_list(&text, references)?;
             root.denormalize(&others)?;
             let resolved = ResolvedSchema::new(&root)?;
             let names = resolved.get_names().iter().map(|(name, &schema)| (name.clone(), schema.clone())).collect();
@@ -30,8 +33,12 @@ impl AvroSchema {
         if schema.fields().is_empty() { Err(Fault::new("it is not a record with fields")) } else { Ok(schema) }
     }
 
+    pub fn record(&self) -> Option<&RecordSchema> {
+        as_record(&self.root)
+    }
+
     fn fields(&self) -> &[RecordField] {
-        if let Schema::Record(record) = &self.root { &record.fields } else { &[] }
+        self.record().map_or(&[], |record| &record.fields)
     }
 
     pub fn field_names(&self) -> Vec<&str> {
@@ -42,6 +49,11 @@ impl AvroSchema {
     pub fn branches<'a>(&'a self, schema: &'a Schema) -> impl Iterator<Item = &'a Schema> {
         let all = if let Schema::Union(union) = schema { union.variants() } else { std::slice::from_ref(schema) };
         all.iter().filter(|branch| !matches!(branch, Schema::Null)).map(|branch| self.definition(branch))
+    }
+
+    /// The branches that are records.
+    pub fn records<'a>(&'a self, schema: &'a Schema) -> Vec<&'a RecordSchema> {
+        self.branches(schema).filter_map(as_record).collect()
     }
 
     pub fn definition<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
@@ -63,10 +75,20 @@ impl AvroSchema {
         distinct(members.collect::<Result<_, Fault>>()?)
     }
 
-    /// A union of several scalars is a STRING, which takes them all.
+    /// A union of several scalars is a STRING, which takes them all. One of several records is a STRUCT with a member
+    /// for each.
     fn data_type(&self, schema: &Schema, depth: usize) -> Result<DataType, Fault> {
         if depth > MAX_NESTING {
             return Err(Fault::new(format_args!("it holds itself, or nests more than {MAX_NESTING} deep")));
+        }
+        let records = self.records(schema);
+        if records.len() > 1 && records.len() == self.branches(schema).count() {
+            let members = records.iter().map(|record| {
+                let name = record.name.name();
+                let fields = self.members(&record.fields, depth + 2).map_err(|fault| fault.under(name))?;
+                Ok(Field::new_struct(name, fields, true))
+            });
+            return distinct(members.collect::<Result<_, Fault>>()?).map(DataType::Struct);
         }
         let types = self.branches(schema).map(|branch| self.branch_type(branch, depth));
         match &types.collect::<Result<Vec<_>, _>>()?[..] {
@@ -103,4 +125,8 @@ impl AvroSchema {
             _ => DataType::Utf8,
         })
     }
+}
+
+fn as_record(schema: &Schema) -> Option<&RecordSchema> {
+    if let Schema::Record(record) = schema { Some(record) } else { None }
 }
