@@ -89,6 +89,7 @@ impl SpoutConfig {
             key_field: self.key_field.as_deref(),
             value_field: self.value_field.as_deref(),
             registry,
+            skips_tombstones: self.tombstones == Tombstones::Skip,
         };
         Ok(Spout {
             subscription: self.subscription()?,

@@ -74,6 +74,13 @@ impl Column {
         self.names.find(name)
     }
 
+    /// Whether the last value is null, or a struct of nothing else.
+    #[inline]
+    pub fn ends_with_nulls(&self) -> bool {
+        self.valid.last() != Some(&true)
+            || (matches!(self.data_type(), DataType::Struct(_)) && self.children.iter().all(Self::ends_with_nulls))
+    }
+
     #[cold]
     pub fn misfit(&self, value: &str, why: &str) -> Fault {
         let colon = if why.is_empty() { "" } else { ": " };

@@ -87,6 +87,8 @@ pub struct Shape<'a> {
     pub key_field: Option<&'a str>,
     pub value_field: Option<&'a str>,
     pub registry: Option<&'a RegistryConfig>,
+    /// For a format that has its own way to write one. The spout filters those that have no value at all.
+    pub skips_tombstones: bool,
 }
 
 impl InputFormat {
@@ -107,7 +109,7 @@ impl InputFormat {
 /// Reads JSON objects into the columns of a Hive column list. An error starts with the key `schema`.
 pub fn json_objects(schema: &str) -> Result<Box<dyn Decoder>> {
     let shape = Shape { schema: Some(schema), ..Shape::default() };
-    Ok(Box::new(json::JsonFormat::default().plan(&TimeFormats::default(), &shape)?))
+    Ok(Box::new(json::JsonFormat::lenient().plan(&TimeFormats::default(), &shape)?))
 }
 
 impl Shape<'_> {

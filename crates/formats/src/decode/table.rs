@@ -19,6 +19,8 @@ pub enum Content {
     Row,
     /// An empty line, or a header.
     Nothing,
+    /// A value that stands for having none.
+    Tombstone,
 }
 
 pub struct Table {
@@ -27,6 +29,7 @@ pub struct Table {
     pub values: Column,
     keys: Option<Column>,
     charset: Charset,
+    skips_tombstones: bool,
 }
 
 impl Table {
@@ -45,7 +48,8 @@ impl Table {
         }
         let key = shape.key_field.map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
         let schema = Arc::new(Schema::new(key.iter().chain(fields).cloned().collect::<Fields>()));
-        Ok(Self { schema, values, keys: key.map(|key| Column::new(&key, &times)), charset })
+        let keys = key.map(|key| Column::new(&key, &times));
+        Ok(Self { schema, values, keys, charset, skips_tombstones: shape.skips_tombstones })
     }
 
     /// `read` adds one struct to the column if it finds a row. If it fails, it may leave anything.
@@ -75,7 +79,13 @@ impl Table {
             let mut decode = || {
                 let content = match source.value(record) {
                     Some(value) if value.len() > MAX_RECORD_BYTES => return Err(too_large(value.len())),
-                    Some(value) => read(record, value, &mut values)?,
+                    Some(value) => match read(record, value, &mut values)? {
+                        Content::Tombstone if !self.skips_tombstones => {
+                            values.push_null();
+                            Content::Row
+                        }
+                        content => content,
+                    },
                     None => {
                         values.push_null();
                         Content::Row
@@ -93,6 +103,7 @@ impl Table {
             match decode() {
                 Ok(Content::Row) => origins.push(record),
                 Ok(Content::Nothing) => account.filter([record], "it is blank or a header"),
+                Ok(Content::Tombstone) => account.filter([record], "it is a tombstone"),
                 Err(fault) => {
                     values.truncate(origins.len());
                     account.reject(record, fault.to_string());

@@ -41,6 +41,7 @@ impl Spout {
             key_field: settings.key_field.as_deref(),
             value_field: settings.value_field.as_deref(),
             registry: settings.registry.as_ref(),
+            skips_tombstones: true,
         };
         let runtime = Builder::new_current_thread().build().unwrap();
         Ok(Self { decoder: runtime.block_on(settings.format.plan(&shape))?, runtime })

@@ -1,10 +1,15 @@
 //! One JSON object to a record, read straight into the columns.
 
+#[cfg(test)]
+mod connect_tests;
+mod decimals;
+mod envelope;
 pub(super) mod order;
 mod runs;
 pub mod scan;
 #[cfg(test)]
 mod tests;
+mod unlisted;
 
 use std::sync::Arc;
 
@@ -17,8 +22,11 @@ use landfall_core::record::{Account, RawBatch, Rows};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::decimals::DecimalFormat;
+use self::envelope::Envelopes;
 use self::order::Place;
 use self::scan::{Scanner, Token};
+use self::unlisted::OtherObjects;
 use super::charset::Charset;
 use super::column::Column;
 use super::fault::Fault;
@@ -32,29 +40,48 @@ pub struct JsonFormat {
     /// Of the key and the value: UTF-8, or another label of the WHATWG Encoding Standard, such as `windows-1252`,
     /// `utf-16le` or `shift_jis`. Bytes that are invalid in it make a dead letter.
     encoding: Charset,
+    /// What a string holds in a DECIMAL column, unless the record has a schema that says so.
+    decimal_format: DecimalFormat,
+    /// What becomes of an object that has fields, but none that `schema` lists.
+    other_objects: OtherObjects,
 }
 
 impl JsonFormat {
+    /// For objects that landfall puts together itself, where a value of nothing but nulls is no sign of a mistake.
+    pub(super) fn lenient() -> Self {
+        Self { other_objects: OtherObjects::Null, ..Self::default() }
+    }
+
     pub(super) fn plan(&self, times: &TimeFormats, shape: &Shape<'_>) -> Result<JsonDecoder> {
-        Table::new(shape.required_columns()?.fields(), times, self.encoding, shape).map(JsonDecoder)
+        let table = Table::new(shape.required_columns()?.fields(), times, self.encoding, shape)?;
+        Ok(JsonDecoder { table, format: self.clone() })
     }
 }
 
-pub(super) struct JsonDecoder(Table);
+pub(super) struct JsonDecoder {
+    table: Table,
+    format: JsonFormat,
+}
 
 #[async_trait(?Send)]
 impl Decoder for JsonDecoder {
     fn schema(&self) -> &SchemaRef {
-        &self.0.schema
+        &self.table.schema
     }
 
     async fn decode(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Rows> {
-        let mut reader = JsonReader::default();
-        self.0.rows_of_text(source, &records, account, |text, row| {
-            if !text.trim_start().starts_with('{') {
+        let JsonFormat { decimal_format, other_objects, .. } = self.format;
+        let mut reader = JsonReader { decimal_format, ..JsonReader::default() };
+        let mut envelopes = Envelopes::default();
+        self.table.rows_of_text(source, &records, account, |text, row| {
+            let Some(inside) = text.trim_start().strip_prefix('{') else {
                 return Err(Fault::new(format_args!("`{}` is not a JSON object", excerpt(text))));
+            };
+            if let Some(envelope) = envelopes.open(text, inside) {
+                return envelope.read(&mut reader, other_objects, row);
             }
-            reader.read(text, row).map(|()| Content::Row)
+            reader.read(text, row)?;
+            other_objects.check(text, row).map(|()| Content::Row)
         })
     }
 }
@@ -62,6 +89,7 @@ impl Decoder for JsonDecoder {
 /// Scratch space that outlives a record.
 #[derive(Default)]
 pub(super) struct JsonReader {
+    decimal_format: DecimalFormat,
     unescaped: String,
     /// One for the key of each map that has been open at once.
     spare_keys: Vec<String>,
@@ -79,12 +107,22 @@ impl JsonReader {
     /// Inlined, so that a plain value costs no call. The others recurse through functions of their own.
     #[inline(always)]
     fn value(&mut self, json: &mut Scanner<'_>, column: &mut Column) -> Result<(), Fault> {
-        match (json.token()?, column.data_type()) {
+        self.value_from(json.token()?, json, column)
+    }
+
+    /// As `value`, once its first token has been read.
+    #[inline(always)]
+    fn value_from<'a>(&mut self, token: Token<'a>, json: &mut Scanner<'a>, column: &mut Column) -> Result<(), Fault> {
+        match (token, column.data_type()) {
             (Token::Null, _) => column.push_null(),
             (Token::Literal(text), _) => column.push_literal(text)?,
+            (Token::Text(quoted), &DataType::Decimal128(_, scale)) => {
+                self.decimal_format.push(quoted.text(&mut self.unescaped)?, scale, column)?;
+            }
             (Token::Text(quoted), _) => column.push_text(quoted.text(&mut self.unescaped)?)?,
             (Token::Object, DataType::Struct(_)) => self.members(json, column)?,
             (Token::Object, DataType::Map(..)) => self.entries(json, column)?,
+            (Token::Object, DataType::Decimal128(..)) => decimals::push_scaled(json.whole(token)?, column)?,
             (Token::Array, DataType::List(_)) => self.items(json, column)?,
             (nested, DataType::Utf8) => column.push_text(json.whole(nested)?)?,
             (nested, _) => return Err(column.misfit(json.whole(nested)?, "")),

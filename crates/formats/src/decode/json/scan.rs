@@ -142,6 +142,13 @@ impl<'a> Scanner<'a> {
         Ok(&self.text[start..self.at])
     }
 
+    /// The text of the next value.
+    pub fn spelled_value(&mut self) -> Result<&'a str, Fault> {
+        self.peek();
+        let start = self.at;
+        self.skip_value().map(|()| &self.text[start..self.at])
+    }
+
     pub fn finish(&mut self) -> Result<(), Fault> {
         self.peek().map_or(Ok(()), |_| Err(self.expected("nothing more")))
     }
@@ -153,7 +160,7 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that is not white space.
     #[inline]
-    fn peek(&mut self) -> Option<u8> {
+    pub fn peek(&mut self) -> Option<u8> {
         while let Some(b' ' | b'\t' | b'\r' | b'\n') = self.byte() {
             self.at += 1;
         }

@@ -84,8 +84,21 @@ fn a_reason_names_the_field_and_the_value() {
 }
 
 #[test]
+fn an_object_in_which_nothing_listed_occurs_is_rejected() {
+    let schema = "a INT, s STRUCT<x: INT>";
+    for (record, others) in [(r#"{"b":1,"c":{"a":1}}"#, "b, c"), (r#"{"s":{"y":1},"b":1}"#, "s.y, b")] {
+        spout(schema).assert_rejects(record, &format!("the object has no field that `schema` lists, but `{others}`"));
+    }
+    let sparse =
+        ["{}", r#"{"b":1,"a":null}"#, r#"{"b":1,"s":{}}"#, r#"{"s":{"y":1,"x":null}}"#, r#"{"a":1,"s":{"y":1}}"#];
+    assert_eq!(spout(schema).outcomes(sparse), ["∅|∅", "∅|∅", "∅|{x: ∅}", "∅|{x: ∅}", "1|{x: ∅}"]);
+    let lenient = Spout::new("format = { type = 'json', other_objects = 'null' }\nschema = 'a INT'");
+    assert_eq!(lenient.outcome(r#"{"b":1}"#), "∅");
+}
+
+#[test]
 fn size_and_nesting_have_limits() {
-    let nested = |depth| format!(r#"{{"other":{}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+    let nested = |depth| format!(r#"{{"a":null,"other":{}{}}}"#, "[".repeat(depth), "]".repeat(depth));
     let spout = spout("a INT");
     assert_eq!(spout.outcome(nested(63)), "∅");
     spout.assert_rejects(nested(64), "arrays and objects nest more than 64 deep");
@@ -148,7 +161,7 @@ proptest! {
     fn serde_agrees_on_what_is_json(values in damaged(any_json().prop_map(|value| value.to_string().into_bytes()))) {
         let spout = spout("a INT");
         for value in values {
-            let record = format!(r#"{{"other":{}}}"#, String::from_utf8_lossy(&value));
+            let record = format!(r#"{{"a":null,"other":{}}}"#, String::from_utf8_lossy(&value));
             prop_assert_eq!(spout.outcome(&record) == "∅", serde_json::from_str::<IgnoredAny>(&record).is_ok(), "{}", record);
         }
     }

@@ -1,0 +1,60 @@
+//! Tells an object of another shape from one whose listed fields are null.
+
+use arrow::datatypes::DataType;
+use landfall_core::record::text::excerpt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::scan::{Scanner, Token};
+use crate::decode::column::Column;
+use crate::decode::fault::Fault;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OtherObjects {
+    /// It is a dead letter.
+    #[default]
+    Reject,
+    /// It is a row of nulls.
+    Null,
+}
+
+impl OtherObjects {
+    /// `object` has just been read into `row`. It is scanned again only if that gave nothing but nulls.
+    #[inline]
+    pub fn check(self, object: &str, row: &Column) -> Result<(), Fault> {
+        if row.ends_with_nulls() && self == Self::Reject { require_listed(object, row) } else { Ok(()) }
+    }
+}
+
+#[cold]
+fn require_listed(object: &str, row: &Column) -> Result<(), Fault> {
+    let (mut json, mut others) = (Scanner::new(object), Vec::new());
+    json.token()?;
+    if has_listed(&mut json, row, "", &mut others)? || others.is_empty() {
+        return Ok(());
+    }
+    Err(Fault::new(format_args!(
+        "the object has no field that `schema` lists, but `{}`; list its fields, or set `format.other_objects = \"null\"`",
+        excerpt(&others.join(", "))
+    )))
+}
+
+/// Whether the object that has been opened gives any member that is not itself an object of others. Adds the paths of
+/// the first few others.
+fn has_listed(json: &mut Scanner<'_>, column: &Column, path: &str, others: &mut Vec<String>) -> Result<bool, Fault> {
+    let mut scratch = String::new();
+    while let Some(key) = json.next_key()? {
+        let key = key.text(&mut scratch)?;
+        let Some(member) = column.find(key).map(|index| &column.children()[index]) else {
+            others.extend((others.len() < 20).then(|| format!("{path}{key}")));
+            json.skip_value()?;
+            continue;
+        };
+        let opens = matches!((json.token()?, member.data_type()), (Token::Object, DataType::Struct(_)));
+        if !opens || json.peek() == Some(b'}') || has_listed(json, member, &format!("{path}{key}."), others)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
