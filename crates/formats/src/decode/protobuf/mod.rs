@@ -1,5 +1,6 @@
 //! One Protobuf message to a record, described by a descriptor set.
 
+mod editions;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -14,7 +15,8 @@ use landfall_core::error::{Error, Locate, Result, suggest};
 use landfall_core::record::schema::hive_type;
 use landfall_core::record::{Account, RawBatch, Rows};
 use prost_reflect::{
-    DescriptorPool, DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value,
+    Cardinality, DescriptorPool, DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor,
+    Value,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -50,12 +52,14 @@ impl ProtobufFormat {
         };
         let table = Table::new(&fields, times, Charset::UTF_8, shape)?;
         let members = members(&message, &table.values).at("schema")?;
-        Ok(ProtobufDecoder { table, message, members })
+        let required = message.fields().filter(|field| field.cardinality() == Cardinality::Required).collect();
+        Ok(ProtobufDecoder { table, message, members, required })
     }
 }
 
 fn read_pool(path: &Path) -> Result<DescriptorPool> {
-    DescriptorPool::decode(&*std::fs::read(path).map_err(Error::setup)?).map_err(|error| {
+    let bytes = std::fs::read(path).map_err(Error::setup)?;
+    DescriptorPool::decode(&*editions::restate(&bytes)?).map_err(|error| {
         Error::setup(format_args!("{error}; make it with `protoc --include_imports --descriptor_set_out=FILE`"))
     })
 }
@@ -142,7 +146,7 @@ impl Route {
             (_, &Value::F32(value)) => column.push_float(value, &DataType::Float32),
             (_, &Value::F64(value)) => column.push_float(value, &DataType::Float64),
             (_, Value::String(text)) => column.push_bytes(text.as_bytes()),
-            (_, Value::Bytes(bytes)) => column.push_bytes(bytes),
+            (_, Value::Bytes(bytes)) => column.push_opaque(bytes),
             (_, Value::Message(_) | Value::List(_) | Value::Map(_)) => Err(column.misfit("{…}", "")),
         }
     }
@@ -156,7 +160,7 @@ fn mismatch(field: &FieldDescriptor, what: &str, column: &Column) -> Error {
 /// Where Protobuf cannot tell a missing field from a zero or an empty one, it is not null.
 fn push_message(members: &Members, message: &DynamicMessage, column: &mut Column) -> Result<(), Fault> {
     for (index, (field, route)) in members.iter().enumerate() {
-        if !field.supports_presence() || message.has_field(field) {
+        if message.has_field(field) || !editions::has_presence(field) {
             column.member(index, |member| route.push(&message.get_field(field), member))?;
         }
     }
@@ -179,6 +183,22 @@ pub(super) struct ProtobufDecoder {
     table: Table,
     message: MessageDescriptor,
     members: Members,
+    required: Vec<FieldDescriptor>,
+}
+
+impl ProtobufDecoder {
+    /// A message does not name its type, so one of another shows only in the numbers and the wire types of its fields.
+    fn parse(&self, value: &[u8]) -> Result<DynamicMessage, String> {
+        let message = DynamicMessage::decode(self.message.clone(), value).map_err(|error| error.to_string())?;
+        let advice = "check `format.message`, and that the descriptor set is up to date";
+        if let Some(missing) = self.required.iter().find(|field| !message.has_field(field)) {
+            return Err(format!("it lacks the required field `{}`; {advice}", missing.name()));
+        }
+        if let Some(other) = message.unknown_fields().next().filter(|_| message.fields().next().is_none()) {
+            return Err(format!("it has only other fields, such as number {}; {advice}", other.number()));
+        }
+        Ok(message)
+    }
 }
 
 #[async_trait(?Send)]
@@ -196,7 +216,7 @@ impl Decoder for ProtobufDecoder {
             if value.starts_with(&[0]) {
                 return Err(Fault::new("the value starts with a zero, as in Confluent's framing; send bare messages"));
             }
-            let message = DynamicMessage::decode(self.message.clone(), value).map_err(|error| {
+            let message = self.parse(value).map_err(|error| {
                 Fault::new(format_args!("the value is not a `{}`: {error}", self.message.full_name()))
             })?;
             push_message(&self.members, &message, row).map(|()| Content::Row)

@@ -73,8 +73,12 @@ fn descriptor_set() -> Vec<u8> {
 }
 
 fn plan(message: &str, settings: &str) -> Result<Spout> {
+    plan_from(&descriptor_set(), message, settings)
+}
+
+fn plan_from(descriptor_set: &[u8], message: &str, settings: &str) -> Result<Spout> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, descriptor_set()).unwrap();
+    std::fs::write(&file, descriptor_set).unwrap();
     let path = file.path().display();
     Spout::plan(&format!(
         "format = {{ type = 'protobuf', descriptor_set = '{path}', message = '{message}' }}\n{settings}"
@@ -103,6 +107,39 @@ fn a_schema_picks_and_types_fields() {
     spout.assert_rejects(tagged("x"), "field `tags[1]`: `x` does not fit int");
     spout.assert_rejects([0x12, 0xff, 0xff, 0xff, 0xff, 0x07], "the value is not a `test.Event`");
     spout.assert_rejects([0, 0, 0, 0, 1, 0], "the value starts with a zero");
+}
+
+#[test]
+fn a_message_of_nothing_but_other_fields_is_rejected() {
+    let spout = plan("test.Event", "schema = 'id INT'").unwrap();
+    spout.assert_rejects([0x48, 1], "the value is not a `test.Event`: it has only other fields, such as number 9");
+    assert_eq!(spout.outcomes([&[0x08, 7, 0x48, 1], &[0x20, 1, 0x48, 1]]), ["7", "0"]);
+}
+
+/// From protoc 35.1, as is the message below.
+const EDITION: &[u8] = include_bytes!("../../../../../tests/data/protobuf/edition.pb");
+
+#[test]
+fn the_features_of_an_edition_are_followed() {
+    let spout = plan_from(EDITION, "test.Order", "").unwrap();
+    let full = b"\x08\x01\x10\x02\x18\x00\x23\x08\x04\x24\x2a\x00\x32\x07\x0a\x01\x61\x12\x02\x08\x06\x3a\x02\x07\x08";
+    assert_eq!(spout.outcome(full), "1|2|0|{count: 4}|{count: 0}|{a: {count: 6}}|[7, 8]|");
+    assert_eq!(spout.outcome([0x08, 0]), "0|0|∅|∅|∅|{}|[]|");
+    spout.assert_rejects([0x10, 2], "the value is not a `test.Order`: it lacks the required field `id`");
+}
+
+#[test]
+fn an_unknown_edition_is_refused() {
+    // The file ends with its edition, as a varint.
+    let later = [EDITION.strip_suffix(&[0xe8, 0x07]).unwrap(), &[0xff, 0x07]].concat();
+    let error = plan_from(&later, "test.Order", "").err().unwrap().to_string();
+    assert!(error.contains("`edition.proto` is not in proto2, proto3, edition 2023 or edition 2024"), "{error}");
+}
+
+#[test]
+fn bytes_are_not_taken_for_digits() {
+    let spout = plan_from(EDITION, "test.Order", "schema = 'raw INT'").unwrap();
+    spout.assert_rejects(b"\x08\x01\x42\x0212", "field `raw`: `12` does not fit int: its schema says only");
 }
 
 #[test]
