@@ -20,7 +20,7 @@ use super::charset::Charset;
 use super::column::Column;
 use super::fault::Fault;
 use super::json::JsonReader;
-use super::names::spells;
+use super::names::{Names, spells};
 use super::table::{Content, Table, pick};
 use super::time::TimeFormats;
 use super::{Decoder, Shape};
@@ -92,7 +92,8 @@ impl CsvFormat {
             let name = columns[twice].name();
             return Err(Error::setup(format_args!("format.header: `{name}` is named twice; rename one")));
         }
-        Ok(CsvDecoder { table, format: self.clone(), dialect, names, targets })
+        let by_name = Names::new(names.iter().map(String::as_str));
+        Ok(CsvDecoder { table, format: self.clone(), dialect, names, by_name, targets })
     }
 
     fn dialect(&self) -> Result<Dialect> {
@@ -130,6 +131,7 @@ pub(super) struct CsvDecoder {
     dialect: Dialect,
     /// Of each cell of a row, in lower case.
     names: Vec<String>,
+    by_name: Names,
     /// For each cell of a row, its column, if it has one.
     targets: Vec<Option<usize>>,
 }
@@ -147,14 +149,18 @@ impl CsvDecoder {
             || stated_delimiter(line) == Some(self.dialect.delimiter)
     }
 
-    /// A header with the columns in another order, or another delimiter. The rows below it may fit
+    /// A header with another order, other columns or another delimiter. The rows below it may fit
     /// the wrong columns, and records are read one by one, so its letter is the only warning.
     fn is_other_header(&self, line: &str) -> bool {
         let cells = line.split([self.dialect.delimiter, ',', ';', '\t', '|']).map(|cell| cell.trim().trim_matches('"'));
-        let is_name = |cell: &str| self.names.iter().any(|name| spells(name, cell));
-        self.names.len() > 1
-            && cells.clone().take(1).all(is_name)
-            && self.names.iter().all(|name| cells.clone().any(|cell| spells(name, cell)))
+        let is_name = |cell: &str| !cell.is_empty() && self.by_name.find(cell).is_some();
+        // This spares nearly every row the rest.
+        if !cells.clone().take(2).any(is_name) {
+            return false;
+        }
+        let found = self.names.iter().filter(|name| cells.clone().any(|cell| spells(name, cell))).count();
+        let filled = cells.filter(|cell| !cell.is_empty()).count();
+        found > 1 && (found == self.names.len() || 2 * found > filled)
     }
 
     fn read(&self, line: &str, row: &mut Column, scratch: &mut String, json: &mut JsonReader) -> Result<(), Fault> {
@@ -224,7 +230,8 @@ impl Decoder for CsvDecoder {
                 return Ok(Content::Nothing);
             } else if self.is_other_header(line) {
                 return Err(Fault::new(format_args!(
-                    "`{}` is a header with another order or delimiter; set `format.header` and `format.delimiter` to match",
+                    "`{}` is a header with another order, other columns or another delimiter, so the rows of its file may \
+                     land in the wrong columns; send them to a pipeline whose `format.header` and `format.delimiter` match",
                     excerpt(line)
                 )));
             }

@@ -52,7 +52,7 @@ fn a_nested_column_holds_json() {
 fn a_doubtful_row_is_rejected() {
     for (row, reason) in [
         ("1,Ann,2,5", "the row goes on with `5` after its 3 columns"),
-        ("Name,ID,sum", "`Name,ID,sum` is a header with another order or delimiter; set `format.header`"),
+        ("Name,ID,sum", "`Name,ID,sum` is a header with another order, other columns or another delimiter"),
         ("\"id\";\"name\";\"sum\"", r#"`"id";"name";"sum"` is a header with another"#),
         ("1,Ann", "the row has only 2 of 3 columns"),
         ("1,Ann,\"2,5\"", "field `sum`: `2,5` does not fit decimal(5,2): it is not a number"),
@@ -62,6 +62,15 @@ fn a_doubtful_row_is_rejected() {
     ] {
         spout("").assert_rejects(row, reason);
     }
+}
+
+#[test]
+fn a_header_with_other_columns_is_no_row() {
+    let spout = Spout::new("schema = 'name STRING, city STRING, street STRING'\nformat = 'csv'");
+    for header in ["city,name,road", "surname,city,street", "street,name"] {
+        spout.assert_rejects(header, &format!("`{header}` is a header with another order, other columns"));
+    }
+    assert_eq!(spout.outcome("Ann,City,Main"), "Ann|City|Main");
 }
 
 #[test]
