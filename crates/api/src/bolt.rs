@@ -27,6 +27,11 @@ pub trait Bolt: Send + Sync {
         Reads::All
     }
 
+    /// The fields that it looks at, if it passes all others on in their places.
+    fn inspects(&self) -> Option<Reads> {
+        None
+    }
+
     /// Keeps the rows' order, and enters each row that it adds or removes in `account`. A row's
     /// fate depends on that row alone, so that reading it again in other batches has the same outcome.
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows>;

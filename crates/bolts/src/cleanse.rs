@@ -8,7 +8,7 @@ use landfall_api::bolt::Bolt;
 use landfall_api::fields::TextField;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::text::{check_batch_text, quote};
-use landfall_core::record::{Account, FieldSource, Rows};
+use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use landfall_expr::{Replacement, compile_pattern};
 use regex::Regex;
 use schemars::JsonSchema;
@@ -118,6 +118,10 @@ struct Cleanse {
 impl Bolt for Cleanse {
     fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    fn inspects(&self) -> Option<Reads> {
+        Some(self.text.0.reads())
     }
 
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -70,6 +70,10 @@ impl Bolt for Explode {
         Reads::All
     }
 
+    fn inspects(&self) -> Option<Reads> {
+        Some(self.source.reads())
+    }
+
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let collections = self.source.values(rows)?;
         let (offsets, elements) = elements(&collections)?;

@@ -42,6 +42,10 @@ impl Bolt for Filter {
         reads
     }
 
+    fn inspects(&self) -> Option<Reads> {
+        Some(self.condition.reads())
+    }
+
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         self.condition.apply(rows, account)
     }

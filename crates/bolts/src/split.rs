@@ -82,6 +82,10 @@ impl Bolt for Split {
         Reads::All
     }
 
+    fn inspects(&self) -> Option<Reads> {
+        Some(self.text.0.reads())
+    }
+
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let texts = self.text.values(rows)?;
         // A clone, so that workers do not queue for a pattern's working memory.

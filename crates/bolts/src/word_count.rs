@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use landfall_api::bolt::Bolt;
 use landfall_api::fields::{NewField, TextField};
 use landfall_core::error::{Locate, Result};
-use landfall_core::record::{Account, Rows};
+use landfall_core::record::{Account, Reads, Rows};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -47,6 +47,10 @@ impl Bolt for WordCount {
 
     fn keeps_fields(&self) -> bool {
         true
+    }
+
+    fn inspects(&self) -> Option<Reads> {
+        Some(self.text.0.reads())
     }
 
     fn apply(&self, rows: &Rows, _: &mut Account) -> Result<Rows> {

@@ -5,8 +5,8 @@ use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Timelike};
 use landfall_core::config::Zone;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::Rows;
 use landfall_core::record::text::check_batch_text;
+use landfall_core::record::{Reads, Rows};
 
 use crate::functions::nested;
 use crate::node::Node;
@@ -108,6 +108,10 @@ impl Template {
     /// The field of each hole, in lower case.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.holes.iter().map(|hole| hole.name.as_str())
+    }
+
+    pub fn reads(&self) -> Reads {
+        Node::reads(self.holes.iter().map(|hole| &hole.value))
     }
 
     /// When the text next changes, as the TIMESTAMP `field` moves on from `time`. It is `None` unless

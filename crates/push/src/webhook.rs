@@ -15,7 +15,7 @@ use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPl
 use landfall_api::writer::Writer;
 use landfall_core::config::{Interval, Secret};
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::{Account, Positions, Rows};
+use landfall_core::record::{Account, Positions, Reads, Rows};
 use landfall_core::sync::lock;
 use landfall_expr::Selection;
 use landfall_net::http::Http;
@@ -90,6 +90,10 @@ struct WebhookPlan {
 impl SinkPlan for WebhookPlan {
     fn describe(&self) -> String {
         format!("webhook at {}", self.http.address)
+    }
+
+    fn reads(&self) -> Reads {
+        self.selection.reads()
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

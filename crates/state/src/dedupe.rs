@@ -10,7 +10,7 @@ use arrow::datatypes::SchemaRef;
 use landfall_api::bolt::Bolt;
 use landfall_core::config::Interval;
 use landfall_core::error::{Locate, Result};
-use landfall_core::record::{Account, Rows, Verdict};
+use landfall_core::record::{Account, Reads, Rows, Verdict};
 use landfall_expr::Expression;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -56,6 +56,10 @@ struct Dedupe {
 impl Bolt for Dedupe {
     fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    fn inspects(&self) -> Option<Reads> {
+        Some(Reads::NONE)
     }
 
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -52,6 +52,10 @@ impl FieldSource {
         })
     }
 
+    pub fn reads(self) -> Reads {
+        if let Self::Column(column) = self { Reads::Only([column].into()) } else { Reads::NONE }
+    }
+
     pub fn values(self, rows: &Rows) -> Result<ArrayRef> {
         let source = &rows.source;
         let addresses = rows.origins.values().iter().map(|&record| source.address(record));
@@ -83,6 +87,11 @@ impl Reads {
             (Self::Only(known), Self::Only(more)) => known.extend(more),
             _ => *self = Self::All,
         }
+    }
+
+    pub fn and(mut self, more: &Self) -> Self {
+        self.add(more);
+        self
     }
 
     pub fn includes(&self, column: usize) -> bool {

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use landfall_api::sink::Input;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::{Account, Rows};
+use landfall_core::record::{Account, Reads, Rows};
 use landfall_expr::{Expression, Selection};
 
 use super::config::Config;
@@ -56,6 +56,10 @@ impl Layout {
 
     pub fn columns(&self) -> &[Arc<[u8]>] {
         &self.columns
+    }
+
+    pub fn reads(&self) -> Reads {
+        self.selection.reads()
     }
 
     pub fn families(&self) -> Vec<String> {

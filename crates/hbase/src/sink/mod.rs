@@ -16,7 +16,7 @@ use landfall_api::rights::Rights;
 use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
 use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
 use landfall_core::error::{Error, Result};
-use landfall_core::record::{Account, Positions, Rows};
+use landfall_core::record::{Account, Positions, Reads, Rows};
 use tokio::time::Instant;
 
 use self::cells::Layout;
@@ -46,6 +46,10 @@ struct HBasePlan {
 impl SinkPlan for HBasePlan {
     fn describe(&self) -> String {
         format!("HBase {}", self.settings.config.table)
+    }
+
+    fn reads(&self) -> Reads {
+        self.settings.layout.reads()
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

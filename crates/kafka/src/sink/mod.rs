@@ -19,7 +19,7 @@ use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPl
 use landfall_api::writer::Writer;
 use landfall_core::config::Zone;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::{Account, Partition, Positions, Rows};
+use landfall_core::record::{Account, Partition, Positions, Reads, Rows};
 use landfall_core::sync::lock;
 
 use self::config::default_commit_interval;
@@ -87,6 +87,13 @@ impl SinkPlan for KafkaPlan {
 
     fn may_refuse(&self) -> bool {
         true
+    }
+
+    fn reads(&self) -> Reads {
+        match &self.settings.content {
+            Content::Rows(layout) => layout.reads(),
+            Content::DeadLetters => Reads::All,
+        }
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -9,7 +9,7 @@ use landfall_api::kafka::{Outgoing, Subscription, is_topic_name};
 use landfall_api::sink::Input;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::{Account, Rows};
+use landfall_core::record::{Account, Reads, Rows};
 use landfall_expr::{Expression, Selection, Template};
 use landfall_formats::encode::letter::Envelope;
 use landfall_formats::encode::{OutputFormat, as_bytes};
@@ -75,6 +75,10 @@ impl RecordLayout {
     /// With `*` for what depends on the rows.
     pub fn topics(&self) -> String {
         self.topic.wildcard()
+    }
+
+    pub fn reads(&self) -> Reads {
+        self.selection.reads().and(&self.topic.reads())
     }
 
     pub fn records(&self, rows: &Rows, limit: Size, account: &mut Account) -> Result<Rows> {

@@ -11,7 +11,7 @@ use arrow::datatypes::{Schema, SchemaRef, TimestampNanosecondType};
 use chrono::DateTime;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::schema::{TIMESTAMP, is_per_record};
-use landfall_core::record::{Account, FieldSource, Rows};
+use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use landfall_expr::Template;
 
 use super::config::{Config, check_name};
@@ -89,6 +89,12 @@ impl Layout {
         let [folder, prefix, table, change] =
             [&self.folder, &self.prefix, &self.table, &self.change].map(Template::constant);
         Some(Route { folder: folder?, prefix: prefix?, table: table?, change: change? })
+    }
+
+    /// The fields of its `input` that `attach` needs.
+    pub fn reads(&self) -> Reads {
+        let time = self.time.as_ref().map_or(Reads::NONE, |(_, source)| source.reads());
+        [&self.folder, &self.prefix, &self.table, &self.change].iter().fold(time, |all, text| all.and(&text.reads()))
     }
 
     /// Adds the routes to `selected`, which are the rows of `input` as they are to be written.

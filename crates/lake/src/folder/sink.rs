@@ -15,7 +15,7 @@ use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, RowCount, Si
 use landfall_api::writer::Writer;
 use landfall_api::{Client, Limits};
 use landfall_core::error::Result;
-use landfall_core::record::{Account, Positions, Rows};
+use landfall_core::record::{Account, Positions, Reads, Rows};
 use landfall_expr::Selection;
 
 use super::config::{Config, DeadLetterConfig};
@@ -83,6 +83,10 @@ impl SinkPlan for FolderPlan {
 
     fn watermark_key(&self) -> Option<&'static str> {
         self.settings.config.success_file.as_ref().map(|_| "success_file")
+    }
+
+    fn reads(&self) -> Reads {
+        self.selection.as_ref().map_or(Reads::All, |selection| selection.reads().and(&self.settings.layout.reads()))
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

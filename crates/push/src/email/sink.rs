@@ -17,7 +17,7 @@ use landfall_api::writer::{CommitKind, Due, Writer};
 use landfall_core::config::Interval;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::text::shorten;
-use landfall_core::record::{Account, Positions, Rows};
+use landfall_core::record::{Account, Positions, Reads, Rows};
 use landfall_expr::{Selection, Template};
 use landfall_formats::encode::as_text;
 use lettre::Message;
@@ -114,6 +114,14 @@ struct MailSettings {
 impl SinkPlan for EmailPlan {
     fn describe(&self) -> String {
         format!("mail to {}", Vec::from_iter(self.settings.to.iter().map(|to| to.email.to_string())).join(", "))
+    }
+
+    fn reads(&self) -> Reads {
+        let body = match &self.body {
+            Body::Template(template) => template.reads(),
+            Body::Fields(selection) => selection.reads(),
+        };
+        body.and(&self.subject.reads())
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

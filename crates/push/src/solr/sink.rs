@@ -17,7 +17,7 @@ use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPl
 use landfall_api::writer::Writer;
 use landfall_core::config::Interval;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::{Account, Positions, Rows};
+use landfall_core::record::{Account, Positions, Reads, Rows};
 use landfall_expr::{Expression, Selection};
 use landfall_formats::encode::as_text;
 use schemars::JsonSchema;
@@ -98,6 +98,10 @@ struct SolrPlan {
 impl SinkPlan for SolrPlan {
     fn describe(&self) -> String {
         format!("Solr {}", self.config.collection)
+    }
+
+    fn reads(&self) -> Reads {
+        self.selection.reads()
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -12,7 +12,7 @@ use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPl
 use landfall_api::writer::Writer;
 use landfall_api::{Client, Limits};
 use landfall_core::error::Result;
-use landfall_core::record::{Account, FieldSource, Positions, Rows};
+use landfall_core::record::{Account, FieldSource, Positions, Reads, Rows};
 
 use super::compaction::CompactionWatch;
 use super::config::{AcidSettings, Config};
@@ -47,6 +47,10 @@ struct AcidPlan {
 impl SinkPlan for AcidPlan {
     fn describe(&self) -> String {
         format!("Hive {}", self.settings.config.table)
+    }
+
+    fn reads(&self) -> Reads {
+        self.settings.selection.reads()
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
