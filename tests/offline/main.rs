@@ -6,6 +6,7 @@ mod exec;
 mod infer;
 mod operating;
 mod reference;
+mod shapes;
 mod state;
 mod structure;
 mod trial;

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use landfall_api::kafka::{Fetcher, Subscription, is_topic_name};
 use landfall_core::config::Start;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::{Account, RawBatch, Rows};
+use landfall_core::record::{Account, RawBatch, Reads, Rows};
 use landfall_formats::decode::{Decoder, InputFormat, Shape};
 use landfall_formats::registry::RegistryConfig;
 use regex::Regex;
@@ -122,6 +122,13 @@ impl SpoutConfig {
 impl Spout {
     pub fn schema(&self) -> &SchemaRef {
         self.decoder.schema()
+    }
+
+    /// Learns which of its fields have any bearing on what is written.
+    pub fn prune(&mut self, used: &Reads) {
+        if !used.includes(0) {
+            self.decoder.ignore_first_column();
+        }
     }
 
     /// Adds what the TOML does not show to its checksum.

@@ -49,6 +49,9 @@ pub trait Decoder: Send + Sync {
         Vec::new()
     }
 
+    /// Learns that nothing reads its first column. If that holds the key, a key that is not text becomes null.
+    fn ignore_first_column(&mut self) {}
+
     /// Decodes the listed records of `source`, which ascend. Each becomes a row or is entered in
     /// `account`, whatever its neighbours hold, and alike on every replay. An error is never about
     /// a record: it is an outage, after which the batch is offered again, or it says that the

@@ -24,13 +24,14 @@ pub struct TextFormat {
 
 impl TextFormat {
     pub fn plan(&self, shape: &Shape<'_>) -> Result<TextDecoder> {
-        Ok(TextDecoder { schema: key_and_value(shape, &DataType::Utf8)?, charset: self.encoding })
+        Ok(TextDecoder { schema: key_and_value(shape, &DataType::Utf8)?, charset: self.encoding, reads_key: true })
     }
 }
 
 pub struct TextDecoder {
     schema: SchemaRef,
     charset: Charset,
+    reads_key: bool,
 }
 
 impl TextDecoder {
@@ -45,6 +46,7 @@ impl TextDecoder {
         let (mut key_scratch, mut value_scratch) = (String::new(), String::new());
         for &record in records.values() {
             let key = source.key(record).map(|key| self.charset.decode("key", key, &mut key_scratch));
+            let key = key.filter(|key| key.is_ok() || self.reads_key);
             let value = source.value(record).map(|value| self.charset.decode("value", value, &mut value_scratch));
             match (key.transpose(), value.transpose()) {
                 (Ok(key), Ok(value)) => {
@@ -64,6 +66,10 @@ impl TextDecoder {
 impl Decoder for TextDecoder {
     fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    fn ignore_first_column(&mut self) {
+        self.reads_key = false;
     }
 
     async fn decode(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Rows> {
