@@ -40,7 +40,7 @@ pub async fn execute(Options { pipeline, input, json, rows }: Options) -> Result
     let mut trial = Trial::new(&plan);
     loop {
         let batch = next_batch(&mut lines, &partition)?;
-        let is_last = batch.len() == 0;
+        let is_last = batch.is_empty();
         for stage_run in trial.run(batch, is_last).await? {
             match &mut tables {
                 Some(tables) => tables.add(&stage_run)?,

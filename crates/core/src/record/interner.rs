@@ -141,6 +141,10 @@ impl Interner {
         self.ends.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// Of all the strings together.
     pub fn bytes(&self) -> usize {
         self.bytes.len()

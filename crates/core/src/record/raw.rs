@@ -91,6 +91,10 @@ impl RawBatch {
         self.offsets.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// What a stateful bolt has found the record to be, if it has passed through one.
     pub fn verdict(&self, record: u32) -> Option<Verdict> {
         self.originals.get(record as usize)?.verdict
