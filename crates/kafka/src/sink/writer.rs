@@ -24,7 +24,6 @@ pub struct TransactionWriter {
     /// Made for the first row, which most dead-letter writers never see.
     producer: Option<Box<dyn Producer>>,
     begun_at: Option<Instant>,
-
     refusals: Refusals,
 }
 

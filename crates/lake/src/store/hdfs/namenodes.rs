@@ -83,9 +83,8 @@ impl NameNodes {
         if causes.len() > 1 {
             causes = failures.iter().map(|(address, cause)| format!("{address}: {cause}")).collect();
         }
-        // The crate drops the NameNode's reason for hanging up.
-        if !self.is_kerberized && causes.iter().any(|cause| cause.contains("RPC listener disconnected")) {
-            causes.push("if HDFS asks for Kerberos, add a [kerberos] section".to_owned());
+        if !self.is_kerberized && causes.iter().any(|cause| cause.contains("SIMPLE authentication is not enabled")) {
+            causes.push("HDFS asks for Kerberos, so add a [kerberos] section".to_owned());
         }
         Err(Error::outage(causes.join("; ")))
     }
