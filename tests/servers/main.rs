@@ -14,6 +14,7 @@ mod formats;
 mod hbase;
 mod hive;
 mod hive3;
+mod hive_reads;
 mod hive_tables;
 mod log;
 mod lookup;

@@ -17,7 +17,7 @@ use super::config::Config;
 use super::layout::{Layout, Route};
 use super::ledger::ListedFile;
 use crate::hive::catalog::{
-    Catalog, Evolve, Mapping, NewPartition, check_lengths, check_storage, column_for, key_list, storage_for,
+    Catalog, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, key_list, storage_for,
 };
 use crate::hive::metastore::{Column, Metastore, Storage, Table, TableName};
 use crate::hive::partition_name::{escape, refusal, unescape};
@@ -41,9 +41,9 @@ impl TablePlan {
     /// An error starts with the key at fault.
     pub fn new(config: &Config, layout: &Layout, fields: &SchemaRef) -> Result<Self> {
         let keys = partition_keys(layout).at("hive_table")?;
-        let is_key = |name: &str| keys.contains(&name.to_lowercase());
+        let is_key = |name: &str| keys.contains(&Naming::General.column_name(name));
         for name in fields.fields().iter().map(|field| field.name()).filter(|name| is_key(name)) {
-            let as_it_is = format!("{name}={{{name}}}");
+            let as_it_is = format!("{}={{{name}}}", Naming::General.column_name(name));
             if !config.path.replace('`', "").split('/').any(|folder| folder.eq_ignore_ascii_case(&as_it_is)) {
                 return Err(Error::setup(format_args!(
                     "path: the partition key `{name}` would hide the field of that name; rename one, or write `{as_it_is}`"
@@ -57,7 +57,7 @@ impl TablePlan {
         }
         let model = Table {
             storage: storage_for(&config.format, &columns, &config.extension()).at("hive_table")?,
-            columns: columns.fields().iter().map(|field| column_for(field)).collect(),
+            columns: columns.fields().iter().map(|field| Naming::of_format(&config.format).column_for(field)).collect(),
             partition_keys: keys.into_iter().map(|name| Column { name, hive_type: "string".into() }).collect(),
             parameters: [("EXTERNAL".into(), "TRUE".into())].into(),
             ..Table::default()
@@ -161,7 +161,7 @@ impl Tables {
     pub async fn probe(&self, name: &str, location: &str) -> Result<&'static str> {
         let catalog = self.catalog(name)?;
         if self.plan.create && catalog.find().await?.is_none() {
-            return Ok("the table will be made");
+            return catalog.check_model(&self.plan.model).map(|()| "the table will be made");
         }
         let table = catalog.load(None).await?;
         self.check(&table, location).at(catalog.place())?;

@@ -1,10 +1,12 @@
 //! The sink's keys, and the table that they describe.
 
+use std::sync::Arc;
+
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use landfall_core::config::{Interval, Size};
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::FieldSource;
-use landfall_core::record::schema::{max_chars, parse_columns};
+use landfall_core::record::schema::{max_chars, parse_column, parse_columns};
 use landfall_expr::Selection;
 use landfall_formats::file::FileFormat;
 use landfall_formats::orc::Compression;
@@ -13,7 +15,7 @@ use serde::Deserialize;
 
 use super::buckets::Bucketing;
 use super::partitions::Partitioning;
-use crate::hive::catalog::{Evolve, Mapping, check_fit, column_for, storage_for};
+use crate::hive::catalog::{Evolve, Mapping, Naming, check_fit, storage_for};
 use crate::hive::metastore::{Buckets, Column, Storage, Table, TableName};
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,12 +91,13 @@ impl AcidSettings {
         let keys = partition_keys(&config.partitioned_by, &declared, fields).at("partitioned_by")?;
         let partitioning =
             (!keys.is_empty()).then(|| Partitioning::new(&keys, fields)).transpose().at("partitioned_by")?;
-        let columns = declared.fields().iter().map(|field| column_for(field));
+        let naming = config.format.as_ref().map_or(Naming::General, Naming::of_format);
+        let columns = declared.fields().iter().filter(|field| !keys.contains(&Naming::General.column_for(field)));
         let kind = if config.insert_only { "insert_only" } else { "default" };
         let parameters = [("transactional", "true"), ("transactional_properties", kind), ("bucketing_version", "2")];
         let mut blueprint = Table {
             storage: Storage::orc(),
-            columns: columns.filter(|column| !keys.contains(column)).collect(),
+            columns: columns.map(|field| naming.column_for(field)).collect(),
             partition_keys: keys,
             parameters: parameters.map(|(key, value)| (key.into(), value.into())).into(),
             ..Table::default()
@@ -102,18 +105,19 @@ impl AcidSettings {
         if blueprint.columns.is_empty() {
             return Err(Error::setup("partitioned_by: a table needs a column besides its partition keys"));
         }
-        if let Some(clustered_by) = &config.clustered_by {
-            blueprint.buckets = Some(clustered_by.buckets(&blueprint, fields).at("clustered_by")?);
-        }
         if let Some(format) = &config.format {
             if !config.insert_only || config.compression.is_some() || matches!(format, FileFormat::Bytes(_)) {
                 return Err(Error::setup(
                     "format: it needs `insert_only = true`, has a `compression` of its own, and cannot be bytes",
                 ));
             }
-            let columns = Mapping::new(fields, &blueprint)?.schema;
+            let columns = blueprint.columns.iter().map(|column| parse_column(&column.name, &column.hive_type));
+            let columns = Arc::new(Schema::new(columns.collect::<Result<Vec<_>>>()?));
             format.validate(&columns, false)?;
             blueprint.storage = storage_for(format, &columns, format.codec_extension()).at("format")?;
+        }
+        if let Some(clustered_by) = &config.clustered_by {
+            blueprint.buckets = Some(clustered_by.buckets(&blueprint, fields).at("clustered_by")?);
         }
         let limits = declared.fields().iter().filter_map(|column| Some((column.name().clone(), max_chars(column)?)));
         Ok(Self { limits: limits.collect(), config, selection, blueprint, partitioning })
@@ -125,7 +129,8 @@ impl ClusteredBy {
         if self.fields.is_empty() {
             return Err(Error::setup("`fields` is empty; name those whose hash picks the bucket"));
         }
-        let names = self.fields.iter().map(|name| Ok(written_field(name, fields)?.name().to_lowercase()));
+        let naming = Naming::of(&table.storage);
+        let names = self.fields.iter().map(|name| Ok(naming.column_name(written_field(name, fields)?.name())));
         let buckets = Buckets { columns: names.collect::<Result<_>>()?, count: self.buckets, is_sorted: false };
         Bucketing::new(table, &buckets, &Mapping::new(fields, table)?.schema)?;
         Ok(buckets)
@@ -148,7 +153,7 @@ fn check_declared(declared: SchemaRef, fields: &Schema) -> Result<SchemaRef> {
 fn partition_keys(names: &[String], declared: &Schema, fields: &Schema) -> Result<Vec<Column>> {
     let mut keys = Vec::new();
     for name in names {
-        let key = column_for(written_field(name, declared).or_else(|_| written_field(name, fields))?);
+        let key = Naming::General.column_for(written_field(name, declared).or_else(|_| written_field(name, fields))?);
         if keys.contains(&key) {
             return Err(Error::setup(format_args!("`{name}` is named twice")));
         }

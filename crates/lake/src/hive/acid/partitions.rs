@@ -9,7 +9,7 @@ use landfall_core::record::{FieldSource, Rows};
 use landfall_expr::Template;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use crate::hive::catalog::{NewPartition, check_fit};
+use crate::hive::catalog::{Naming, NewPartition, check_fit};
 use crate::hive::metastore::Column;
 use crate::hive::partition_name::{escape, refusal, unescape};
 
@@ -22,7 +22,9 @@ impl Partitioning {
     /// Each key takes its value from the field of its name.
     pub fn new(keys: &[Column], fields: &SchemaRef) -> Result<Self> {
         let step = |key: &Column| {
-            let (FieldSource::Column(_), field) = FieldSource::find(&key.name, fields)? else {
+            let name =
+                Naming::General.field_of(&key.name, fields).map_or(&key.name, |index| fields.field(index).name());
+            let (FieldSource::Column(_), field) = FieldSource::find(name, fields)? else {
                 return Err(Error::setup("it is written only if `fields` lists it"));
             };
             let column = parse_column(&key.name, &key.hive_type)?;
@@ -31,7 +33,7 @@ impl Partitioning {
             }
             let mut step = String::new();
             escape(Some(&key.name), &mut step);
-            Ok(format!("{step}={{{}}}", key.name))
+            Ok(format!("{step}={{{name}}}"))
         };
         let steps = keys.iter().map(|key| step(key).at(format_args!("the partition key `{}`", key.name)));
         Template::plan(&steps.collect::<Result<Vec<_>>>()?.join("/"), fields).map(Self)

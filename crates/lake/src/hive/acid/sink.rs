@@ -113,7 +113,7 @@ impl Sink for HiveSink {
         let Warehouse { catalog, files, settings, .. } = &*self.0;
         self.0.check_metastore().await?;
         if settings.config.create && catalog.find().await?.is_none() {
-            return Ok("the table will be made".to_owned());
+            return catalog.check_model(&settings.blueprint).map(|()| "the table will be made".to_owned());
         }
         let table = catalog.load(None).await?;
         let mapping = catalog.compare(&table)?;

@@ -9,7 +9,7 @@ use super::buckets::Bucketing;
 use super::config::{AcidSettings, Config};
 use super::format::Format;
 use super::partitions::Partitioning;
-use crate::hive::catalog::{Mapping, check_lengths, check_storage, key_list, storage_for};
+use crate::hive::catalog::{Mapping, check_lengths, check_storage, key_list, plain, storage_for};
 use crate::hive::metastore::{Buckets, Table, TablePartition};
 use crate::store::FileSystem;
 
@@ -80,9 +80,9 @@ fn check_layout(table: &Table, asked: &Table) -> Result<()> {
         "it is not transactional. Make it STORED AS ORC with TBLPROPERTIES ('transactional'='true'), or let `create = true` make one".to_owned()
     } else if is_insert_only(asked) && !is_insert_only(table) {
         "it is full-ACID, but `insert_only` is set".to_owned()
-    } else if !asked.partition_keys.is_empty() && key_list(asked) != key_list(table) {
+    } else if !asked.partition_keys.is_empty() && plain(&key_list(asked)) != plain(&key_list(table)) {
         format!("it is partitioned by ({}), but `partitioned_by` says ({})", key_list(table), key_list(asked))
-    } else if asked.buckets.is_some() && buckets(asked) != buckets(table) {
+    } else if asked.buckets.is_some() && plain(&buckets(asked)) != plain(&buckets(table)) {
         format!("it has {}, but `clustered_by` says {}", buckets(table), buckets(asked))
     } else {
         return Ok(());

@@ -1,5 +1,6 @@
 //! How a stream's fields become a table's columns: by name, and without loss.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
@@ -9,6 +10,7 @@ use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::schema::{column_type, hive_type, max_chars, parse_column};
 
 use super::Evolve;
+use super::names::Naming;
 use crate::hive::metastore::{Column, Table};
 
 pub struct Mapping {
@@ -23,17 +25,20 @@ pub struct Mapping {
 impl Mapping {
     /// Fails, with the reason, if a column cannot hold the field of its name.
     pub fn new(fields: &Schema, table: &Table) -> Result<Self> {
-        let is_named = |field: &Field, column: &Column| field.name().to_lowercase() == column.name.to_lowercase();
+        let naming = Naming::of(&table.storage);
         let (mut columns, mut sources) = (Vec::new(), Vec::new());
         for column in &table.columns {
             let parsed = parse_column(&column.name, &column.hive_type).at(format_args!("column `{}`", column.name))?;
-            let source = fields.fields().iter().position(|field| is_named(field, column));
-            source.map_or(Ok(()), |source| check_fit(fields.field(source), &parsed))?;
+            let source = naming.field_of(&column.name, fields);
+            if let Some(field) = source.map(|source| fields.field(source)) {
+                check_fit(&naming.with_members_named(field), &parsed).or_else(|_| check_fit(field, &parsed))?;
+            }
             columns.push(parsed);
             sources.push(source);
         }
-        let all = || table.columns.iter().chain(&table.partition_keys);
-        let unplaced = fields.fields().iter().filter(|field| !all().any(|column| is_named(field, column)));
+        let keys = table.partition_keys.iter().filter_map(|key| Naming::General.field_of(&key.name, fields));
+        let placed: HashSet<usize> = keys.chain(sources.iter().flatten().copied()).collect();
+        let unplaced = (0..).zip(fields.fields()).filter(|(index, _)| !placed.contains(index)).map(|(_, field)| field);
         let mapping = Self { schema: Arc::new(Schema::new(columns)), sources, unplaced: unplaced.cloned().collect() };
         if mapping.sources.iter().all(Option::is_none) {
             let leftovers = mapping.warning(Evolve::None).unwrap_or_default();
@@ -77,8 +82,8 @@ pub fn check_lengths(
 ) -> Result<()> {
     for Column { name, hive_type } in table.columns.iter().chain(&table.partition_keys) {
         let Some(room) = max_chars(&parse_column(name, hive_type)?) else { continue };
-        let field = fields.fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
-        if field.is_some_and(|field| limited(field.as_ref()).is_none_or(|limit| limit > room)) {
+        let field = Naming::of(&table.storage).field_of(name, fields).map(|index| fields.field(index));
+        if field.is_some_and(|field| limited(field).is_none_or(|limit| limit > room)) {
             return Err(Error::setup(format_args!(
                 "Hive would cut long values of `{name} {hive_type}` short. {remedy}"
             )));
@@ -122,10 +127,11 @@ mod tests {
     use landfall_core::record::schema::parse_columns;
 
     use super::*;
-    use crate::hive::catalog::column_for;
 
     fn map(fields: &str, columns: &str) -> Result<Mapping> {
-        let list = |list: &str| parse_columns(list).unwrap().fields().iter().map(|field| column_for(field)).collect();
+        let list = |list: &str| {
+            parse_columns(list).unwrap().fields().iter().map(|field| Naming::General.column_for(field)).collect()
+        };
         let table = Table { columns: list(columns), partition_keys: list("day STRING"), ..Table::default() };
         Mapping::new(&parse_columns(fields).unwrap(), &table)
     }
@@ -143,6 +149,13 @@ mod tests {
             mapping.warning(Evolve::None).unwrap(),
             format!("fields without a column are dropped: Extra; {unfilled}")
         );
+    }
+
+    #[test]
+    fn a_name_that_an_earlier_version_gave_a_column_still_finds_its_field() {
+        let columns = vec![Column { name: "a.b".into(), hive_type: "struct<c.d:int>".into() }];
+        let fields = parse_columns("`a.b` STRUCT<`c.d`: INT>").unwrap();
+        assert_eq!(Mapping::new(&fields, &Table { columns, ..Table::default() }).unwrap().sources, [Some(0)]);
     }
 
     #[test]

@@ -1,18 +1,20 @@
 //! Hive tables as the sinks see them: made, compared with the stream, extended, and given partitions.
 
 mod mapping;
+mod names;
 mod storage;
 
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::schema::column_type;
 use landfall_core::sync::lock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::mapping::{Mapping, check_fit, check_lengths};
+use self::names::check_new;
+pub use self::names::{Naming, plain};
 pub use self::storage::{check_storage, storage_for};
 use super::metastore::{Column, Metastore, Table, TableName, TablePartition};
 use crate::store::Store;
@@ -29,11 +31,6 @@ pub enum Evolve {
     None,
     /// They are added to the table, after its last column.
     AddColumns,
-}
-
-/// The column that holds a field as it is.
-pub fn column_for(field: &Field) -> Column {
-    Column { name: field.name().to_lowercase(), hive_type: column_type(field) }
 }
 
 /// A table's partition keys, as in `day, hour`.
@@ -66,10 +63,16 @@ impl Catalog {
         self.metastore.table(&self.name).await
     }
 
+    /// Whether Hive could read the table, were it made like this.
+    pub fn check_model(&self, model: &Table) -> Result<()> {
+        check_new(model.partition_keys.iter(), model.columns.iter()).at(self.place())
+    }
+
     /// The table as it is now. A missing one is made as `create` describes it, or else is an error.
     pub async fn load(&self, create: Option<&Table>) -> Result<Table> {
         let mut table = self.find().await?;
         if let (None, Some(create)) = (&table, create) {
+            self.check_model(create)?;
             self.metastore.create_table(&self.name, create).await?;
             table = self.find().await?;
         }
@@ -81,6 +84,10 @@ impl Catalog {
     /// Matches the fields to the table's columns, and changes nothing. It warns of those left over, once.
     pub fn compare(&self, table: &Table) -> Result<Mapping> {
         let mapping = Mapping::new(&self.fields, table).at(self.place())?;
+        if self.evolve == Evolve::AddColumns {
+            let old = table.columns.iter().chain(&table.partition_keys);
+            check_new(old, new_columns(table, &mapping).iter()).at(self.place())?;
+        }
         let warning = mapping.warning(self.evolve);
         let mut last_warning = lock(&self.last_warning);
         if *last_warning != warning {
@@ -96,7 +103,7 @@ impl Catalog {
         if self.evolve == Evolve::None || mapping.unplaced.is_empty() {
             return Ok(mapping);
         }
-        let columns: Vec<Column> = mapping.unplaced.iter().map(|field| column_for(field)).collect();
+        let columns = new_columns(table, &mapping);
         self.metastore.add_columns(&self.name, &columns).await.at(self.place())?;
         let mapping = self.compare(&self.load(None).await?)?;
         if let Some(field) = mapping.unplaced.first() {
@@ -149,6 +156,11 @@ impl Catalog {
     pub fn place(&self) -> String {
         format!("the Hive table {}", self.name)
     }
+}
+
+/// Those that `evolve` adds.
+fn new_columns(table: &Table, mapping: &Mapping) -> Vec<Column> {
+    mapping.unplaced.iter().map(|field| Naming::of(&table.storage).column_for(field)).collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,66 @@
+//! Hive's own `SELECT` gives what either sink was given, or else the row or the table is refused.
+
+use serde_json::{Value, json};
+
+use crate::support::sandbox::sql;
+use crate::support::{DEAD_LETTERS, Pipeline, assert_contains, kafka};
+
+/// An HDFS sink with the table `$NAME_<sink>`, in the folder `/$NAME/<sink><below>`.
+fn external(sink: &str, below: &str, keys: &str) -> String {
+    format!("[sinks.{sink}]\ntype = 'hdfs'\npath = '/$NAME/{sink}{below}'\nhive_table = '$NAME_{sink}'\n{keys}\n")
+}
+
+fn managed(sink: &str, keys: &str) -> String {
+    format!("[sinks.{sink}]\ntype = 'hive'\ntable = '$NAME_{sink}'\n{keys}\n")
+}
+
+fn define(pipeline: &Pipeline, schema: &str, sinks: &[String]) {
+    let spout = format!("spout = {{ topics = ['$NAME'], format = 'json', schema = {} }}", json!(schema));
+    pipeline.define(&format!("name = '$NAME'\n{DEAD_LETTERS}{spout}\n{}", sinks.concat()));
+}
+
+fn send(pipeline: &Pipeline, records: &[Value]) {
+    kafka::produce_values(&pipeline.name, &Vec::from_iter(records.iter().map(Value::to_string)));
+}
+
+/// With `|` between the cells.
+fn query(pipeline: &Pipeline, statements: &str) -> Vec<String> {
+    sql(&pipeline.fill(statements)).iter().map(|row| row.replace('\t', "|")).collect()
+}
+
+#[track_caller]
+fn assert_refused(pipeline: &Pipeline, reason: &str) {
+    // A group of its own, since a group remembers which sinks it had.
+    pipeline.overlay(&format!("name = '$NAME_{}'", fastrand::u32(..)));
+    for command in ["check", "run --until-end"] {
+        assert_contains(&pipeline.fails(command), &[reason]);
+    }
+    pipeline.overlay("");
+}
+
+#[test]
+fn names_that_hive_cannot_take_are_changed_or_refused() {
+    let pipeline = Pipeline::new(1);
+    let (keys, odd) = ("create = true\nevolve = 'add_columns'", r##"-!"#$%&'*+/<>?@[\]^|~é"##.to_owned());
+    let sinks = [
+        managed("acid", &format!("{keys}\npartitioned_by = ['host.name']")),
+        external("parquet", "/host_name={host.name}", &format!("{keys}\nformat = 'parquet'")),
+        external("json", "/host_name={host.name}", &format!("{keys}\nformat = 'json'")),
+    ];
+    let first = format!("`host.name` STRING, `og:title` INT, `First Name (a=b;{{}})` STRING, `{odd}` INT");
+    define(&pipeline, &format!("{first}, og_title INT"), &sinks);
+    assert_refused(&pipeline, "no column `og_title`: two fields would get that name");
+    define(&pipeline, &first, &sinks);
+    pipeline.run_to_end();
+
+    define(&pipeline, &format!("{first}, h STRUCT<`a-b`: INT, a_b: INT>"), &sinks);
+    assert_refused(&pipeline, "no column `h`");
+    let nested = "h MAP<STRING, ARRAY<STRUCT<`user-agent`: STRING, `a.b`: INT, `$c d`: INT>>>";
+    define(&pipeline, &format!("{first}, {nested}"), &sinks);
+    let h = json!({ "k": [{ "user-agent": "curl", "a.b": 3, "$c d": 4 }] });
+    send(&pipeline, &[json!({ "host.name": "h1", "og:title": 1, "First Name (a=b;{})": "Ann", odd: 2, "h": h })]);
+    pipeline.run_to_end();
+    let select = |sink| format!("SELECT * FROM $NAME_{sink} WHERE host_name = 'h1' AND og_title = 1;");
+    let row = |member| format!(r#"1|Ann|2|{{"k":[{{"user_agent":"curl","a_b":3,"{member}":4}}]}}|h1"#);
+    assert_eq!(query(&pipeline, &["acid", "parquet", "json"].map(select).concat()), ["$c d", "_c_d", "$c d"].map(row));
+}
