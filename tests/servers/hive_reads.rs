@@ -64,3 +64,39 @@ fn names_that_hive_cannot_take_are_changed_or_refused() {
     let row = |member| format!(r#"1|Ann|2|{{"k":[{{"user_agent":"curl","a_b":3,"{member}":4}}]}}|h1"#);
     assert_eq!(query(&pipeline, &["acid", "parquet", "json"].map(select).concat()), ["$c d", "_c_d", "$c d"].map(row));
 }
+
+#[test]
+fn a_table_whose_properties_change_what_is_read_is_refused() {
+    let pipeline = Pipeline::new(1);
+    let table = |sink: &str, rest: &str| {
+        format!("CREATE EXTERNAL TABLE $NAME_{sink} (s STRING, t TIMESTAMP) {rest};")
+            .replace("HERE", &format!("LOCATION '/$NAME/{sink}'"))
+    };
+    let tables = [
+        table("header", "HERE TBLPROPERTIES ('skip.header.line.count'='1')"),
+        table("latin", "HERE TBLPROPERTIES ('serialization.encoding'='ISO-8859-1')"),
+        table("escaped", r"ROW FORMAT DELIMITED FIELDS TERMINATED BY '\001' ESCAPED BY '\\' HERE"),
+        table(
+            "fine",
+            r#"HERE TBLPROPERTIES ('serialization.encoding'='UTF-8', 'timestamp.formats'="millis,yyyy-dd-MM'T'HH")"#,
+        ),
+        "CREATE TABLE $NAME_acid (s STRING) STORED AS TEXTFILE TBLPROPERTIES ('transactional'='true',
+         'transactional_properties'='insert_only', 'skip.footer.line.count'='1')"
+            .to_owned(),
+    ];
+    query(&pipeline, &tables.concat());
+    send(&pipeline, &[json!({ "s": "é\\", "t": "2026-03-01 09:05:00.25" })]);
+    let format = r#"format = { type = 'text', escape = 'none', delimiter = "\u0001", null = '\N' }"#;
+    for (sink, reason) in [
+        (external("header", "", format), "`skip.header.line.count` makes Hive skip rows"),
+        (external("latin", "", format), "`serialization.encoding` names another encoding"),
+        (external("escaped", "", format), "`escape.delim` makes Hive take a character for an escape"),
+        (managed("acid", &format!("insert_only = true\n{format}")), "`skip.footer.line.count` makes Hive skip rows"),
+    ] {
+        define(&pipeline, "s STRING, t TIMESTAMP", &[sink]);
+        assert_refused(&pipeline, reason);
+    }
+    define(&pipeline, "s STRING, t TIMESTAMP", &[external("fine", "", format)]);
+    pipeline.run_to_end();
+    assert_eq!(query(&pipeline, "SELECT * FROM $NAME_fine"), ["é\\|2026-03-01 09:05:00.25"]);
+}

@@ -9,6 +9,8 @@ use super::lines::Framing;
 use super::values::{Unit, holds};
 
 const DELIMITED: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
+/// Hadoop decompresses a text file whose name ends so.
+const CODEC_EXTENSIONS: [&str; 6] = [".gz", ".snappy", ".zst", ".bz2", ".deflate", ".lz4"];
 /// A double keeps this many decimal digits.
 const DOUBLE_DIGITS: u8 = 15;
 
@@ -27,6 +29,12 @@ impl FileFormat {
             return Err(Error::setup(format_args!(
                 "Hive knows the codec by a file's name; end `extension` in {codec}"
             )));
+        }
+        let is_lines = matches!(self, Self::Text(_) | Self::Json(_) | Self::Bytes(_));
+        if is_lines && codec.is_empty() && CODEC_EXTENSIONS.iter().any(|other| extension.ends_with(other)) {
+            return Err(Error::setup(
+                "Hive knows the codec by a file's name, and `extension` names one that is not used",
+            ));
         }
         let refuse = |test: fn(&DataType) -> bool, reason: &str| {
             let field = schema.fields().iter().find(|field| holds(field.data_type(), &test));

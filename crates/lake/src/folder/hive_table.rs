@@ -19,7 +19,7 @@ use super::ledger::ListedFile;
 use crate::hive::catalog::{
     Catalog, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, key_list, storage_for,
 };
-use crate::hive::metastore::{Column, Metastore, Storage, Table, TableName};
+use crate::hive::metastore::{Column, Metastore, Table, TableName};
 use crate::hive::partition_name::{escape, refusal, unescape};
 use crate::store::Store;
 
@@ -199,7 +199,8 @@ impl Tables {
         } else {
             let remedy = "Give the field that type in the spout's `schema`, or make the column a STRING";
             check_lengths(table, &self.plan.fields, max_chars, remedy)?;
-            self.check_place(table.location.as_deref().unwrap_or_default(), &table.storage, location)
+            self.check_place(table.location.as_deref().unwrap_or_default(), location)?;
+            check_storage(&table.storage, table, &self.plan.model.storage)
         }
     }
 
@@ -210,12 +211,12 @@ impl Tables {
         (path != location && below_root(&path) && below_root(location)).then_some(path)
     }
 
-    /// Whether Hive would read files of the sink's format at `path`.
-    fn check_place(&self, location: &str, storage: &Storage, path: &str) -> Result<()> {
+    /// Whether Hive would look for files at `path`.
+    fn check_place(&self, location: &str, path: &str) -> Result<()> {
         if self.store.path_of(location)? != path {
             return Err(Error::setup(format_args!("it is at {location}, so Hive would not see the files in {path}")));
         }
-        check_storage(storage, &self.plan.model.storage)
+        Ok(())
     }
 
     /// Adds the partitions of files that are in place, unless Hive knows them.
@@ -228,15 +229,13 @@ impl Tables {
         }
         for ((name, location), folders) in wanted {
             let (catalog, path) = (self.catalog(name)?, |folder: &str| format!("{}{folder}", self.plan.root));
-            self.load(&catalog, &location).await?;
+            let table = self.load(&catalog, &location).await?;
             let new = |folder: &&str| partition(&self.plan.split(folder).1, self.store.location_of(&path(folder)));
             let new: Vec<NewPartition> = folders.iter().map(new).collect();
             for ((found, new), folder) in catalog.add_partitions(&new).await?.iter().zip(&new).zip(folders) {
-                self.check_place(&found.location, &found.storage, &path(folder)).at(format_args!(
-                    "{}, partition {}",
-                    catalog.place(),
-                    new.name
-                ))?;
+                self.check_place(&found.location, &path(folder))
+                    .and_then(|()| check_storage(&found.storage, &table, &self.plan.model.storage))
+                    .at(format_args!("{}, partition {}", catalog.place(), new.name))?;
             }
         }
         Ok(())

@@ -113,7 +113,7 @@ fn format_of(table: &Table, columns: &SchemaRef, config: &Config) -> Result<Form
     });
     let check = |format: &FileFormat| {
         format.validate(columns, false)?;
-        check_storage(&table.storage, &storage_for(format, columns, format.codec_extension())?)
+        check_storage(&table.storage, table, &storage_for(format, columns, format.codec_extension())?)
     };
     let orc = FileFormat::Orc(compression.into());
     if !is_insert_only(table) {
