@@ -100,3 +100,28 @@ fn a_table_whose_properties_change_what_is_read_is_refused() {
     pipeline.run_to_end();
     assert_eq!(query(&pipeline, "SELECT * FROM $NAME_fine"), ["é\\|2026-03-01 09:05:00.25"]);
 }
+
+#[test]
+fn a_typed_partition_key_is_found_by_its_value() {
+    let pipeline = Pipeline::new(1);
+    // The partition is as an earlier version registered it.
+    query(
+        &pipeline,
+        "CREATE EXTERNAL TABLE $NAME_t (id INT) PARTITIONED BY (d DATE, hr STRING) STORED AS ORC LOCATION '/$NAME/t';
+         ALTER TABLE $NAME_t ADD PARTITION (d = '2026-03-01', hr = '08');
+         ALTER TABLE $NAME_t PARTITION COLUMN (hr INT)",
+    );
+    let sink = |below| [external("t", below, "format = 'orc'\nfields = ['id']")];
+    let schema = "id INT, t TIMESTAMP, s STRING";
+    define(&pipeline, schema, &sink("/d={t:%Y%m%d}/hr={t:%H}"));
+    assert_refused(&pipeline, "key `d` is date, and `path` gives it values such as `20010203`");
+    define(&pipeline, schema, &sink("/d={t:%F}/hr={s}"));
+    assert_refused(&pipeline, "key `hr` is int, and `path` gives it any string");
+    define(&pipeline, schema, &sink("/d={t:%F}/hr={t:%H}"));
+    let record = |hour: u8| json!({ "id": hour, "t": format!("2026-03-01 {hour:02}:05:00") });
+    send(&pipeline, &[record(0), record(8), record(9), json!({ "id": 99 })]);
+    pipeline.run_to_end();
+    let queries = "SELECT id FROM $NAME_t WHERE hr = 9 AND d = '2026-03-01'; SELECT id FROM $NAME_t WHERE hr = 0;
+                   SELECT id, hr FROM $NAME_t";
+    assert_eq!(query(&pipeline, queries), ["9", "0", "0|0", "8|8", "9|9", "99|NULL"]);
+}

@@ -6,14 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::schema::max_chars;
+use landfall_core::record::schema::{max_chars, parse_column};
 use landfall_core::sync::lock;
 use landfall_expr::Template;
 use landfall_formats::file::FileFormat;
 
 use super::config::Config;
+use super::key_values::{KeyValues, LONGEST_VALUE, spell};
 use super::layout::{Layout, Route};
 use super::ledger::ListedFile;
 use crate::hive::catalog::{
@@ -23,9 +24,6 @@ use crate::hive::metastore::{Column, Metastore, Table, TableName};
 use crate::hive::partition_name::{escape, refusal, unescape};
 use crate::store::Store;
 
-/// In characters: what the metastore's database holds.
-const LONGEST_VALUE: usize = 256;
-
 #[derive(Clone)]
 pub struct TablePlan {
     root: String,
@@ -33,13 +31,15 @@ pub struct TablePlan {
     format: FileFormat,
     /// As it would be made, but for its location.
     model: Table,
+    /// For each partition key.
+    key_values: Vec<KeyValues>,
     create: bool,
     evolve: Evolve,
 }
 
 impl TablePlan {
     /// An error starts with the key at fault.
-    pub fn new(config: &Config, layout: &Layout, fields: &SchemaRef) -> Result<Self> {
+    pub fn new(config: &Config, layout: &Layout, input: &SchemaRef, fields: &SchemaRef) -> Result<Self> {
         let keys = partition_keys(layout).at("hive_table")?;
         let is_key = |name: &str| keys.contains(&Naming::General.column_name(name));
         for name in fields.fields().iter().map(|field| field.name()).filter(|name| is_key(name)) {
@@ -55,6 +55,11 @@ impl TablePlan {
         if columns.fields().is_empty() {
             return Err(Error::setup("fields: a Hive table needs a column besides its partition keys"));
         }
+        let folders = Vec::from_iter(config.path.split('/').filter(|folder| !folder.is_empty()));
+        let key_values = folders[folders.len().saturating_sub(keys.len())..]
+            .iter()
+            .map(|folder| KeyValues::of(folder.split_once('=').unwrap_or_default().1, input))
+            .collect();
         let model = Table {
             storage: storage_for(&config.format, &columns, &config.extension()).at("hive_table")?,
             columns: columns.fields().iter().map(|field| Naming::of_format(&config.format).column_for(field)).collect(),
@@ -68,15 +73,19 @@ impl TablePlan {
             fields: fields.clone(),
             format: config.format.clone(),
             model,
+            key_values,
             create,
             evolve,
         })
     }
 
+    fn path(&self, folder: &str) -> String {
+        format!("{}{folder}", self.root)
+    }
+
     /// The table's location, and the partition's `key=value` folders.
     fn split(&self, folder: &str) -> (String, Vec<String>) {
-        let path = format!("{}{folder}", self.root);
-        let mut names: Vec<String> = path.split('/').map(str::to_owned).collect();
+        let mut names: Vec<String> = self.path(folder).split('/').map(str::to_owned).collect();
         let partition = names.split_off(names.len().saturating_sub(self.model.partition_keys.len()));
         (names.join("/"), partition)
     }
@@ -92,7 +101,7 @@ impl TablePlan {
         } else if self.root.len() + folder.len() <= LONGEST_VALUE && refusal(folder).is_none() {
             return None;
         }
-        let NewPartition { name, values, .. } = partition(&self.split(folder).1, String::new());
+        let NewPartition { name, values, .. } = partition(&self.split(folder).1, &[], String::new());
         if values.iter().any(|value| value.encode_utf16().count() > LONGEST_VALUE) {
             return Some(format!("path: Hive allows a partition's value {LONGEST_VALUE} characters"));
         }
@@ -126,15 +135,18 @@ fn partition_keys(layout: &Layout) -> Result<Vec<String>> {
     }
 }
 
-fn partition(folders: &[String], location: String) -> NewPartition {
-    let pairs = || folders.iter().filter_map(|folder| folder.split_once('='));
-    let mut name = String::new();
-    for (key, value) in pairs() {
+/// Values beyond `keys` stay as the folders spell them.
+fn partition(folders: &[String], keys: &[Field], location: String) -> NewPartition {
+    let (mut name, mut values) = (String::new(), Vec::new());
+    for (index, (key, value)) in folders.iter().filter_map(|folder| folder.split_once('=')).enumerate() {
         name += &format!("{}{}=", if name.is_empty() { "" } else { "/" }, key.to_lowercase());
         // What the author wrote into a value is not escaped yet.
-        escape(Some(&unescape(value)), &mut name);
+        let value = unescape(value);
+        let value = keys.get(index).and_then(|key| spell(&value, key)).unwrap_or_else(|| value.into_owned());
+        escape(Some(&value), &mut name);
+        values.push(value);
     }
-    NewPartition { name, values: pairs().map(|(_, value)| unescape(value).into_owned()).collect(), location }
+    NewPartition { name, values, location }
 }
 
 pub struct Tables {
@@ -197,6 +209,7 @@ impl Tables {
                  case or punctuation give one `hive_table`; keep one out with `where`, or give it a sink of its own"
             )))
         } else {
+            self.plan.key_values.iter().zip(&table.partition_keys).try_for_each(|(values, key)| values.check(key))?;
             let remedy = "Give the field that type in the spout's `schema`, or make the column a STRING";
             check_lengths(table, &self.plan.fields, max_chars, remedy)?;
             self.check_place(table.location.as_deref().unwrap_or_default(), location)?;
@@ -221,23 +234,48 @@ impl Tables {
 
     /// Adds the partitions of files that are in place, unless Hive knows them.
     pub async fn register(&self, files: &[ListedFile]) -> Result<()> {
-        let mut wanted: BTreeMap<(&str, String), BTreeSet<&str>> = BTreeMap::new();
-        for file in files.iter().filter(|file| file.length > 0 && !self.plan.model.partition_keys.is_empty()) {
-            if let Some(table) = &file.table {
-                wanted.entry((table, self.plan.location(file.folder()))).or_default().insert(file.folder());
-            }
-        }
-        for ((name, location), folders) in wanted {
-            let (catalog, path) = (self.catalog(name)?, |folder: &str| format!("{}{folder}", self.plan.root));
+        let files = files.iter().filter(|file| file.length > 0 && !self.plan.model.partition_keys.is_empty());
+        for ((name, location), folders) in self.folders_by_table(files) {
+            let catalog = self.catalog(name)?;
             let table = self.load(&catalog, &location).await?;
-            let new = |folder: &&str| partition(&self.plan.split(folder).1, self.store.location_of(&path(folder)));
-            let new: Vec<NewPartition> = folders.iter().map(new).collect();
+            let new = self.partitions(&catalog, &table, &folders).await?;
             for ((found, new), folder) in catalog.add_partitions(&new).await?.iter().zip(&new).zip(folders) {
-                self.check_place(&found.location, &path(folder))
+                self.check_place(&found.location, &self.plan.path(folder))
                     .and_then(|()| check_storage(&found.storage, &table, &self.plan.model.storage))
                     .at(format_args!("{}, partition {}", catalog.place(), new.name))?;
             }
         }
         Ok(())
+    }
+
+    fn folders_by_table<'a>(
+        &self,
+        files: impl Iterator<Item = &'a ListedFile>,
+    ) -> BTreeMap<(&'a str, String), BTreeSet<&'a str>> {
+        let mut folders: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for (file, table) in files.filter_map(|file| Some((file, file.table.as_deref()?))) {
+            folders.entry((table, self.plan.location(file.folder()))).or_default().insert(file.folder());
+        }
+        folders
+    }
+
+    /// The partition of each folder, with its values spelled for the keys' types. But a folder that is registered
+    /// under its own spelling keeps that, since a second partition there would show every row twice.
+    async fn partitions(
+        &self,
+        catalog: &Catalog,
+        table: &Table,
+        folders: &BTreeSet<&str>,
+    ) -> Result<Vec<NewPartition>> {
+        let keys = table.partition_keys.iter().map(|key| parse_column(&key.name, &key.hive_type));
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let spelled = |keys: &[Field]| {
+            let location = |folder: &str| self.store.location_of(&self.plan.path(folder));
+            Vec::from_iter(folders.iter().map(|folder| partition(&self.plan.split(folder).1, keys, location(folder))))
+        };
+        let pairs = Vec::from_iter(spelled(&keys).into_iter().zip(spelled(&[])));
+        let known =
+            catalog.find_partitions(pairs.iter().filter(|(typed, own)| typed != own).map(|(_, own)| own)).await?;
+        Ok(pairs.into_iter().map(|(typed, own)| if known.contains_key(&own.values) { own } else { typed }).collect())
     }
 }

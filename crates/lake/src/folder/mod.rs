@@ -10,6 +10,7 @@ mod completion;
 mod config;
 mod dead_letters;
 mod hive_table;
+mod key_values;
 mod layout;
 mod ledger;
 mod root;

@@ -23,7 +23,7 @@ impl FolderSettings {
         config.format.validate(&schema, config.sync.is_some())?;
         config.validate()?;
         let layout = Layout::plan(&config, input)?;
-        let table = config.hive_table.as_ref().map(|_| TablePlan::new(&config, &layout, &schema)).transpose()?;
+        let table = config.hive_table.as_ref().map(|_| TablePlan::new(&config, &layout, input, &schema)).transpose()?;
         Ok(Self { config, layout, schema, table, limits })
     }
 }

@@ -4,6 +4,7 @@ mod mapping;
 mod names;
 mod storage;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
@@ -112,6 +113,19 @@ impl Catalog {
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         tracing::info!("{}: added the columns {}", self.place(), names.join(", "));
         Ok(mapping)
+    }
+
+    /// Those that exist, by their values.
+    pub async fn find_partitions(
+        &self,
+        wanted: impl Iterator<Item = &NewPartition>,
+    ) -> Result<HashMap<Vec<String>, TablePartition>> {
+        let (names, mut all) = (Vec::from_iter(wanted.map(|partition| partition.name.clone())), HashMap::new());
+        for names in names.chunks(PARTITIONS_PER_CALL) {
+            let found = self.metastore.partitions(&self.name, names).await.at(self.place())?;
+            all.extend(found.into_iter().map(|partition| (partition.values.clone(), partition)));
+        }
+        Ok(all)
     }
 
     /// Adds those that are missing, and returns all in their order, as the metastore has them: one that
