@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::sandbox::sql;
-use crate::support::{DEAD_LETTERS, Pipeline, assert_contains, kafka};
+use crate::support::{DEAD_LETTERS, Pipeline, assert_contains, hdfs, kafka};
 
 /// An HDFS sink with the table `$NAME_<sink>`, in the folder `/$NAME/<sink><below>`.
 fn external(sink: &str, below: &str, keys: &str) -> String {
@@ -124,4 +124,29 @@ fn a_typed_partition_key_is_found_by_its_value() {
     let queries = "SELECT id FROM $NAME_t WHERE hr = 9 AND d = '2026-03-01'; SELECT id FROM $NAME_t WHERE hr = 0;
                    SELECT id, hr FROM $NAME_t";
     assert_eq!(query(&pipeline, queries), ["9", "0", "0|0", "8|8", "9|9", "99|NULL"]);
+}
+
+#[test]
+fn no_file_appears_in_a_partition_that_would_misread_it() {
+    let pipeline = Pipeline::new(1);
+    query(
+        &pipeline,
+        "CREATE EXTERNAL TABLE $NAME_t (id INT) PARTITIONED BY (k STRING) LOCATION '/$NAME/t';
+         ALTER TABLE $NAME_t ADD PARTITION (k = 'a');
+         ALTER TABLE $NAME_t ADD COLUMNS (s STRING);
+         ALTER TABLE $NAME_t PARTITION (k = 'a') SET FILEFORMAT SEQUENCEFILE",
+    );
+    send(&pipeline, &[json!({ "id": 1, "s": "x", "k": "a" })]);
+    let format = r#"format = { type = 'text', escape = 'none', delimiter = "\u0001" }"#;
+    let assert_blocked = |keys: &str, reason: &str| {
+        define(&pipeline, "id INT, s STRING, k STRING", &[external("t", "/k={k}", &format!("{format}\n{keys}"))]);
+        pipeline.start().await_log(reason);
+        assert_eq!(hdfs::list(&pipeline.fill("/$NAME/t/k=a")), [""; 0]);
+    };
+    assert_blocked("sync = {}", "partition k=a: it is read by SequenceFileInputFormat");
+    query(&pipeline, "ALTER TABLE $NAME_t PARTITION (k = 'a') SET FILEFORMAT TEXTFILE");
+    assert_blocked("rotate.age = '200ms'", "partition k=a: it lacks the table's column `s string`");
+    query(&pipeline, "ALTER TABLE $NAME_t PARTITION (k = 'a') ADD COLUMNS (s STRING)");
+    pipeline.run_to_end();
+    assert_eq!(query(&pipeline, "SELECT * FROM $NAME_t"), ["1|x|a"]);
 }

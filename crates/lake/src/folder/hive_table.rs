@@ -20,7 +20,7 @@ use super::ledger::ListedFile;
 use crate::hive::catalog::{
     Catalog, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, key_list, storage_for,
 };
-use crate::hive::metastore::{Column, Metastore, Table, TableName};
+use crate::hive::metastore::{Column, Metastore, Table, TableName, TablePartition};
 use crate::hive::partition_name::{escape, refusal, unescape};
 use crate::store::Store;
 
@@ -230,6 +230,36 @@ impl Tables {
             return Err(Error::setup(format_args!("it is at {location}, so Hive would not see the files in {path}")));
         }
         Ok(())
+    }
+
+    /// Whether Hive would read the files rightly. Ask before they are published, since a partition that exists shows
+    /// them at once.
+    pub async fn check_readers(&self, files: impl Iterator<Item = &ListedFile>) -> Result<()> {
+        for ((name, location), folders) in self.folders_by_table(files) {
+            let catalog = self.catalog(name)?;
+            let table = self.load(&catalog, &location).await?;
+            if table.partition_keys.is_empty() {
+                continue;
+            }
+            let (mapping, wanted) = (catalog.compare(&table)?, self.partitions(&catalog, &table, &folders).await?);
+            let known = catalog.find_partitions(wanted.iter()).await?;
+            for (found, new) in wanted.iter().filter_map(|new| Some((known.get(&new.values)?, new))) {
+                self.check_partition(found, &table, &mapping).at(format_args!(
+                    "{}, partition {}",
+                    catalog.place(),
+                    new.name
+                ))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_partition(&self, partition: &TablePartition, table: &Table, mapping: &Mapping) -> Result<()> {
+        if partition.buckets.is_some() {
+            return Err(Error::setup("it is bucketed, and these files are not"));
+        }
+        check_storage(&partition.storage, table, &self.plan.model.storage)?;
+        mapping.check_partition(table, partition)
     }
 
     /// Adds the partitions of files that are in place, unless Hive knows them.

@@ -102,10 +102,17 @@ impl Folder {
                 Ok((state.next_task(), positions, inherited))
             })
             .await?;
+        self.check_readers(inherited.iter().filter(|file| file.length > 0 && !file.folder().is_empty())).await?;
         each(&inherited, async |file| self.finish(file).await).await?;
         self.sweep().await?;
         self.settle(&claim.owner, &inherited).await?;
         Ok((task, positions))
+    }
+
+    /// Fails if the Hive table, or a partition that exists, would misread the files.
+    pub async fn check_readers(&self, files: impl Iterator<Item = &ListedFile>) -> Result<()> {
+        let Some(tables) = &self.tables else { return Ok(()) };
+        tables.check_readers(files).await
     }
 
     pub async fn register(&self, files: &[ListedFile]) -> Result<()> {

@@ -96,6 +96,7 @@ impl FileWriter {
         let series = rotation.sort(routed, rows.clone()).await?;
         let started = listed(&rotation.files.start_tailed().await?);
         if !started.is_empty() {
+            folder.check_readers(started.iter()).await?;
             self.tailed.extend_from_slice(&started);
             folder.ledger.update(|state| self.enter(state, &self.committed, &self.tailed)).await?;
             if folder.publish_all(&started).await?.contains(&Renamed::NoSource) {
@@ -141,6 +142,8 @@ impl FileWriter {
         let tailed = rotation.files.end_files().await?;
         let whole = listed(rotation.files.ended());
         let all = listed(tailed.iter().map(|file| &file.written).chain(rotation.files.ended()));
+        // Before the commit, so that the rows can be written anew for what the table has become.
+        folder.check_readers(whole.iter()).await?;
         self.record(positions, &all, &rotation).await?;
         // Closed only after the commit, so that a closed file is never cut.
         let paths = all.iter().map(|file| folder.final_path(&file.name));

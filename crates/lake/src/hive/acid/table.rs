@@ -55,6 +55,11 @@ impl AcidTable {
                 "its format or its buckets are not the table's; alter it, or keep its rows out with `where`",
             ));
         }
+        if let Format::InsertOnly(format) = &self.format {
+            let wanted = storage_for(format, &self.mapping.schema, format.codec_extension())?;
+            check_storage(&partition.storage, &self.table, &wanted)?;
+            self.mapping.check_partition(&self.table, partition)?;
+        }
         path_of(&partition.location, files)
     }
 }

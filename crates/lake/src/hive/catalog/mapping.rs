@@ -11,7 +11,7 @@ use landfall_core::record::schema::{column_type, hive_type, max_chars, parse_col
 
 use super::Evolve;
 use super::names::Naming;
-use crate::hive::metastore::{Column, Table};
+use crate::hive::metastore::{Column, Table, TablePartition};
 
 pub struct Mapping {
     /// The columns in the table's files, which leave out the partition keys.
@@ -56,6 +56,21 @@ impl Mapping {
         let columns: Vec<ArrayRef> =
             self.schema.fields().iter().zip(&self.sources).map(column).collect::<Result<_, _>>()?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+
+    /// Hive reads a partition's files by the partition's own columns, unless the table is full-ACID. One without any
+    /// has the table's.
+    pub fn check_partition(&self, table: &Table, partition: &TablePartition) -> Result<()> {
+        let is_lost = |(index, column): &(usize, &Column)| {
+            self.sources[*index].is_some() && partition.columns.get(*index) != Some(column)
+        };
+        match table.columns.iter().enumerate().find(is_lost) {
+            Some((_, Column { name, hive_type })) if !partition.columns.is_empty() => Err(Error::setup(format_args!(
+                "it lacks the table's column `{name} {hive_type}`, so Hive would not show those values. The table was \
+                 altered without CASCADE; alter the partition likewise"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Names the fields that have no column, and the columns that have no field.

@@ -87,7 +87,8 @@ pub struct TablePartition {
     /// Not escaped.
     pub values: Vec<String>,
     pub location: String,
-    /// These two are the table's, as of when the partition was made.
+    /// These three are the table's, as of when the partition was made.
+    pub columns: Vec<Column>,
     pub storage: Storage,
     pub buckets: Option<Buckets>,
     /// Whether Hive could answer a query from its statistics.
@@ -95,17 +96,14 @@ pub struct TablePartition {
 }
 
 pub fn read(table: &Value) -> Option<Table> {
-    let columns = |columns: &[Value]| -> Option<Vec<Column>> {
-        columns.iter().map(|column| Some(Column { name: column.text(1)?, hive_type: column.text(2)? })).collect()
-    };
     let storage = table.get(STORAGE)?;
     Some(Table {
         id: table.int(25),
         created_at: table.int(4).unwrap_or_default(),
         location: storage.text(2),
         storage: read_storage(storage),
-        columns: columns(storage.items(1))?,
-        partition_keys: columns(table.items(8))?,
+        columns: read_columns(storage.items(1))?,
+        partition_keys: read_columns(table.items(8))?,
         buckets: read_buckets(storage),
         parameters: read_map(table.pairs(TABLE_PARAMETERS)),
     })
@@ -116,10 +114,15 @@ pub fn read_partition(partition: &Value) -> Option<TablePartition> {
     Some(TablePartition {
         values: partition.items(1).iter().map(Value::as_text).collect::<Option<_>>()?,
         location: storage.text(2)?,
+        columns: read_columns(storage.items(1))?,
         storage: read_storage(storage),
         buckets: read_buckets(storage),
         has_statistics: has_statistics(partition.pairs(PARTITION_PARAMETERS)),
     })
+}
+
+fn read_columns(columns: &[Value]) -> Option<Vec<Column>> {
+    columns.iter().map(|column| Some(Column { name: column.text(1)?, hive_type: column.text(2)? })).collect()
 }
 
 fn read_storage(storage: &Value) -> Storage {
