@@ -150,3 +150,36 @@ fn no_file_appears_in_a_partition_that_would_misread_it() {
     pipeline.run_to_end();
     assert_eq!(query(&pipeline, "SELECT * FROM $NAME_t"), ["1|x|a"]);
 }
+
+#[test]
+fn constraints_are_kept_or_the_table_is_refused() {
+    let pipeline = Pipeline::new(1);
+    query(
+        &pipeline,
+        "CREATE TABLE $NAME_t (id INT NOT NULL, n INT CHECK (n > 0), state STRING DEFAULT 'new', free INT NOT NULL DISABLE)
+         STORED AS ORC TBLPROPERTIES ('transactional'='true');
+         CREATE TABLE $NAME_e (id INT NOT NULL, n INT) STORED AS ORC LOCATION '/$NAME/e' TBLPROPERTIES ('transactional'='false')",
+    );
+    send(&pipeline, &[json!({ "id": 1, "n": 5 }), json!({ "n": 5 }), json!({ "id": 3, "n": 0 }), json!({ "id": 4 })]);
+    let fields = r#"fields = ["*", "'new' AS state"]"#;
+    for (sink, reason) in [
+        (managed("t", ""), r#"`state` has a DEFAULT and no field, so it would be null; add "'new' AS `state`""#),
+        (managed("t", &format!("{fields}\nconstraints = ['n > 0']")), r#"Add ["`id` IS NOT NULL"] to the sink's"#),
+        (managed("t", &format!("{fields}\nconstraints = ['id is not null']")), "> 0\"] to the sink's"),
+        (external("e", "", "format = 'orc'"), r#"Add ["`id` IS NOT NULL"] to the sink's"#),
+    ] {
+        define(&pipeline, "id INT, n INT", &[sink]);
+        assert_refused(&pipeline, reason);
+    }
+    let sinks = [
+        managed("t", &format!("{fields}\nconstraints = ['id IS NOT NULL', 'n > 0']")),
+        external("e", "", "format = 'orc'\nconstraints = ['id IS NOT NULL']"),
+    ];
+    define(&pipeline, "id INT, n INT", &sinks);
+    pipeline.run_to_end();
+    let rows = query(&pipeline, "SELECT id, n, state FROM $NAME_t; SELECT id FROM $NAME_e");
+    assert_eq!(rows, ["1|5|new", "4|NULL|new", "1", "3", "4"]);
+    let reasons = Vec::from_iter(pipeline.letters().iter().map(|letter| letter["reason"].to_string()));
+    assert_eq!(reasons.len(), 3);
+    assert_contains(&reasons.concat(), &["breaks the constraint id IS NOT NULL", "breaks the constraint n > 0"]);
+}

@@ -44,6 +44,10 @@ pub struct Config {
     /// What becomes of the fields for which `hive_table` has no column.
     #[serde(default)]
     pub(super) evolve: Evolve,
+    /// Conditions on the written fields, such as `"id IS NOT NULL"`. A row for which one is false is a dead letter.
+    /// They must include each NOT NULL and CHECK of `hive_table`.
+    #[serde(default)]
+    pub(super) constraints: Vec<String>,
     /// Writes `_SUCCESS` into a folder once every Kafka partition has passed its time.
     pub(super) success_file: Option<SuccessFile>,
 }
@@ -148,6 +152,7 @@ impl TryFrom<DeadLetterConfig> for Config {
             hive_table: None,
             create: false,
             evolve: Evolve::default(),
+            constraints: Vec::new(),
             success_file: None,
         })
     }
@@ -167,6 +172,8 @@ impl Config {
             "create: it makes the `hive_table`, and there is none; folders are always made"
         } else if self.evolve != Evolve::default() && self.hive_table.is_none() {
             "evolve: it adds columns to the `hive_table`, and there is none; files always hold all `fields`"
+        } else if !self.constraints.is_empty() && self.hive_table.is_none() {
+            "constraints: they repeat those of the `hive_table`, and there is none"
         } else {
             return Ok(());
         };

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::schema::{max_chars, parse_column};
+use landfall_core::record::{Account, Rows};
 use landfall_core::sync::lock;
 use landfall_expr::Template;
 use landfall_formats::file::FileFormat;
@@ -18,7 +19,7 @@ use super::key_values::{KeyValues, LONGEST_VALUE, spell};
 use super::layout::{Layout, Route};
 use super::ledger::ListedFile;
 use crate::hive::catalog::{
-    Catalog, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, key_list, storage_for,
+    Catalog, Conditions, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, key_list, storage_for,
 };
 use crate::hive::metastore::{Column, Metastore, Table, TableName, TablePartition};
 use crate::hive::partition_name::{escape, refusal, unescape};
@@ -28,6 +29,7 @@ use crate::store::Store;
 pub struct TablePlan {
     root: String,
     fields: SchemaRef,
+    conditions: Arc<Conditions>,
     format: FileFormat,
     /// As it would be made, but for its location.
     model: Table,
@@ -71,6 +73,7 @@ impl TablePlan {
         Ok(Self {
             root: layout.root.clone(),
             fields: fields.clone(),
+            conditions: Arc::new(Conditions::plan(&config.constraints, fields)?),
             format: config.format.clone(),
             model,
             key_values,
@@ -92,6 +95,11 @@ impl TablePlan {
 
     pub fn location(&self, folder: &str) -> String {
         self.split(folder).0
+    }
+
+    /// Rejects the rows that the table cannot hold.
+    pub fn screen(&self, rows: Rows, account: &mut Account) -> Result<Rows> {
+        self.conditions.screen(rows, account)
     }
 
     /// Why the metastore would refuse the table or partition of a row.
@@ -164,8 +172,10 @@ impl Tables {
 
     fn catalog(&self, name: &str) -> Result<Arc<Catalog>> {
         let name: TableName = name.parse().map_err(Error::setup)?;
-        let (fields, evolve) = (self.plan.fields.clone(), self.plan.evolve);
-        let new = || Arc::new(Catalog::new(self.metastore.clone(), self.store.clone(), name.clone(), fields, evolve));
+        let (fields, conditions, evolve) = (self.plan.fields.clone(), self.plan.conditions.clone(), self.plan.evolve);
+        let new = || {
+            Arc::new(Catalog::new(self.metastore.clone(), self.store.clone(), name.clone(), fields, conditions, evolve))
+        };
         Ok(lock(&self.catalogs).entry(name.clone()).or_insert_with(new).clone())
     }
 
@@ -177,7 +187,7 @@ impl Tables {
         }
         let table = catalog.load(None).await?;
         self.check(&table, location).at(catalog.place())?;
-        catalog.compare(&table).map(|_| "the table's columns fit")
+        catalog.admit(&table).await.map(|_| "the table's columns fit")
     }
 
     /// The columns that new files must have, as of now.

@@ -94,8 +94,11 @@ impl SinkPlan for FolderPlan {
         let Some(selection) = &self.selection else { return Ok(rows.clone()) };
         let (selected, input) = selection.apply_beside(rows, account)?;
         let prepared = layout.attach(&input, selected, account, |route| table.as_ref()?.fault(route))?;
-
-        config.format.screen(prepared, account)
+        let prepared = config.format.screen(prepared, account)?;
+        match table {
+            Some(table) => table.screen(prepared, account),
+            None => Ok(prepared),
+        }
     }
 
     /// With each row's folder in front, if there are several.

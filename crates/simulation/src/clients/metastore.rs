@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use landfall_core::error::Result;
-use landfall_lake::hive::metastore::{Column, Commit, Lock, Metastore, OpenTxn, Table, TableName, TablePartition};
+use landfall_lake::hive::metastore::{
+    Column, Commit, Constraint, Lock, Metastore, OpenTxn, Table, TableName, TablePartition,
+};
 
 use crate::network::Link;
 use crate::request::{Request, Server};
@@ -18,6 +20,10 @@ impl Metastore for Link {
     async fn table(&self, name: &TableName) -> Result<Option<Table>> {
         let name = name.clone();
         self.send(request("table", &name), move |world| Ok(world.hive.tables.get(&name).cloned())).await
+    }
+
+    async fn constraints(&self, name: &TableName, _: &Table) -> Result<Vec<Constraint>> {
+        self.send(request("constraints", name), |_| Ok(Vec::new())).await
     }
 
     async fn stores_commit_values(&self) -> Result<bool> {

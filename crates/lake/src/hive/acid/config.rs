@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use super::buckets::Bucketing;
 use super::partitions::Partitioning;
-use crate::hive::catalog::{Evolve, Mapping, Naming, check_fit, storage_for};
+use crate::hive::catalog::{Conditions, Evolve, Mapping, Naming, check_fit, storage_for};
 use crate::hive::metastore::{Buckets, Column, Storage, Table, TableName};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,6 +41,10 @@ pub struct Config {
     /// `"add_columns"` adds a column to the table for each field that has none.
     #[serde(default)]
     pub(super) evolve: Evolve,
+    /// Conditions on the written fields, such as `"id IS NOT NULL"`. A row for which one is false is a dead letter.
+    /// They must include each NOT NULL and CHECK of the table.
+    #[serde(default)]
+    constraints: Vec<String>,
     /// Each worker commits this often while it has rows: a delta in each partition that got some, which every query
     /// must open until Hive compacts it.
     #[serde(default = "default_commit_interval")]
@@ -73,6 +77,7 @@ fn default_memory() -> Size {
 pub struct AcidSettings {
     pub config: Config,
     pub selection: Selection,
+    pub conditions: Arc<Conditions>,
     /// The table that `create` makes.
     pub blueprint: Table,
     /// If the pipeline names the keys.
@@ -120,7 +125,8 @@ impl AcidSettings {
             blueprint.buckets = Some(clustered_by.buckets(&blueprint, fields).at("clustered_by")?);
         }
         let limits = declared.fields().iter().filter_map(|column| Some((column.name().clone(), max_chars(column)?)));
-        Ok(Self { limits: limits.collect(), config, selection, blueprint, partitioning })
+        let conditions = Arc::new(Conditions::plan(&config.constraints, fields)?);
+        Ok(Self { limits: limits.collect(), config, selection, conditions, blueprint, partitioning })
     }
 }
 

@@ -54,8 +54,8 @@ impl SinkPlan for AcidPlan {
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let AcidSettings { config, selection, limits, partitioning, .. } = &*self.settings;
-        let mut rows = selection.apply(rows, account)?;
+        let AcidSettings { config, selection, conditions, limits, partitioning, .. } = &*self.settings;
+        let mut rows = conditions.screen(selection.apply(rows, account)?, account)?;
         // Hive would cut a longer text without a word.
         for (name, limit) in limits {
             let values = FieldSource::find(name, selection.schema())?.0.values(&rows)?;
@@ -89,9 +89,10 @@ impl SinkPlan for AcidPlan {
     fn bind(&self, Identity { pipeline, sink }: Identity) -> Result<Box<dyn Sink>> {
         let (metastore, files) = (self.metastore.clone()?, self.files.clone()?);
         let (Config { table, evolve, .. }, fields) = (&self.settings.config, self.settings.selection.schema());
+        let conditions = self.settings.conditions.clone();
         Ok(Box::new(HiveSink(Arc::new(Warehouse {
             transactions: Transactions::new(metastore.clone(), files.clone(), table.clone(), &pipeline, &sink),
-            catalog: Catalog::new(metastore.clone(), files.clone(), table.clone(), fields.clone(), *evolve),
+            catalog: Catalog::new(metastore.clone(), files.clone(), table.clone(), fields.clone(), conditions, *evolve),
             settings: self.settings.clone(),
             metastore,
             files,
@@ -116,7 +117,7 @@ impl Sink for HiveSink {
             return catalog.check_model(&settings.blueprint).map(|()| "the table will be made".to_owned());
         }
         let table = catalog.load(None).await?;
-        let mapping = catalog.compare(&table)?;
+        let mapping = catalog.admit(&table).await?;
         files.check_writable(&self.0.acid_table(table, mapping)?.location, false).await?;
         Ok("the table is transactional, and its columns fit".to_owned())
     }

@@ -58,6 +58,11 @@ impl Mapping {
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 
+    pub(super) fn is_unfilled(&self, column: &str) -> bool {
+        let mut columns = self.schema.fields().iter().zip(&self.sources);
+        columns.any(|(own, source)| own.name().eq_ignore_ascii_case(column) && source.is_none())
+    }
+
     /// Hive reads a partition's files by the partition's own columns, unless the table is full-ACID. One without any
     /// has the table's.
     pub fn check_partition(&self, table: &Table, partition: &TablePartition) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Hive tables as the sinks see them: made, compared with the stream, extended, and given partitions.
 
+mod constraints;
 mod mapping;
 mod names;
 mod storage;
@@ -13,6 +14,7 @@ use landfall_core::sync::lock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::constraints::Conditions;
 pub use self::mapping::{Mapping, check_fit, check_lengths};
 use self::names::check_new;
 pub use self::names::{Naming, plain};
@@ -45,6 +47,7 @@ pub struct Catalog {
     store: Arc<dyn Store>,
     name: TableName,
     fields: SchemaRef,
+    conditions: Arc<Conditions>,
     evolve: Evolve,
     last_warning: Mutex<Option<String>>,
 }
@@ -55,9 +58,10 @@ impl Catalog {
         store: Arc<dyn Store>,
         name: TableName,
         fields: SchemaRef,
+        conditions: Arc<Conditions>,
         evolve: Evolve,
     ) -> Self {
-        Self { metastore, store, name, fields, evolve, last_warning: Mutex::default() }
+        Self { metastore, store, name, fields, conditions, evolve, last_warning: Mutex::default() }
     }
 
     pub async fn find(&self) -> Result<Option<Table>> {
@@ -98,9 +102,17 @@ impl Catalog {
         Ok(mapping)
     }
 
-    /// [`Self::compare`], after adding the columns that `evolve` asks for. Call it only for a table that can be written.
-    pub async fn fit(&self, table: &Table) -> Result<Mapping> {
+    /// [`Self::compare`], for a table whose constraints the rows keep.
+    pub async fn admit(&self, table: &Table) -> Result<Mapping> {
         let mapping = self.compare(table)?;
+        let constraints = self.metastore.constraints(&self.name, table).await;
+        constraints.and_then(|constraints| self.conditions.check(&constraints, &mapping)).at(self.place())?;
+        Ok(mapping)
+    }
+
+    /// [`Self::admit`], after adding the columns that `evolve` asks for. Call it only for a table that can be written.
+    pub async fn fit(&self, table: &Table) -> Result<Mapping> {
+        let mapping = self.admit(table).await?;
         if self.evolve == Evolve::None || mapping.unplaced.is_empty() {
             return Ok(mapping);
         }

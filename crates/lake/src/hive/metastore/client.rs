@@ -16,7 +16,7 @@ use thrift::protocol::TType;
 use super::config::HiveConfig;
 use super::name::TableName;
 use super::tables::{self, Column, Table, TablePartition};
-use super::{Commit, Lock, Metastore, OpenTxn};
+use super::{Commit, Constraint, Lock, Metastore, OpenTxn};
 
 /// Lock names are not checked against the catalogue, so this database need not exist.
 const NAMED_LOCKS_DATABASE: &str = "landfall_fence";
@@ -163,6 +163,25 @@ impl Client {
 impl Metastore for Client {
     async fn table(&self, name: &TableName) -> Result<Option<Table>> {
         self.get_table(name, |table| tables::read(&table)).await
+    }
+
+    async fn constraints(&self, name: &TableName, table: &Table) -> Result<Vec<Constraint>> {
+        type Read = fn(&Value) -> Option<Constraint>;
+        // Each with the id of its `enable_cstr`. Hive 3 has no call for them all.
+        let kinds: [(_, _, Read); 3] = [
+            ("get_not_null_constraints", 6, |found| Some(Constraint::NotNull { column: found.text(4)? })),
+            ("get_check_constraints", 7, |found| Some(Constraint::Check { condition: found.text(5)? })),
+            ("get_default_constraints", 7, |found| {
+                Some(Constraint::Default { column: found.text(4)?, value: found.text(5)? })
+            }),
+        ];
+        let (catalog, mut all) = (table.catalog.as_deref().unwrap_or("hive"), Vec::new());
+        for (method, enabled, read) in kinds {
+            let request = fields! { 1: fields! { 1: catalog, 2: &name.database, 3: &name.name } };
+            let found = self.call(method, request, |reply| reply.returned(|list| Some(list.items(1).to_vec()))).await?;
+            all.extend(found.iter().filter(|found| found.get(enabled) == Some(&true.into())).filter_map(read));
+        }
+        Ok(all)
     }
 
     async fn stores_commit_values(&self) -> Result<bool> {

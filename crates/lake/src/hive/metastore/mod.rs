@@ -13,6 +13,14 @@ pub use self::config::HiveConfig;
 pub use self::name::TableName;
 pub use self::tables::{Buckets, Column, Storage, Table, TablePartition};
 
+/// Conditions and values are in Hive's SQL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Constraint {
+    NotNull { column: String },
+    Check { condition: String },
+    Default { column: String, value: String },
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OpenTxn {
     pub id: i64,
@@ -39,6 +47,9 @@ pub enum Commit {
 #[async_trait(?Send)]
 pub trait Metastore: Send + Sync {
     async fn table(&self, name: &TableName) -> Result<Option<Table>>;
+
+    /// Those that are enabled. Hive enforces no keys, so they are not among them.
+    async fn constraints(&self, name: &TableName, table: &Table) -> Result<Vec<Constraint>>;
 
     /// Whether `commit` stores its key and value.
     async fn stores_commit_values(&self) -> Result<bool>;

@@ -24,6 +24,8 @@ pub struct Column {
 pub struct Table {
     /// Hive 3 has none. A table that is dropped and made again gets another.
     pub id: Option<i64>,
+    /// The metastore's catalog that it was found in.
+    pub catalog: Option<String>,
     /// In seconds since 1970.
     pub created_at: i64,
     /// With the file system's address. The metastore chooses one for a new table that has none.
@@ -99,6 +101,7 @@ pub fn read(table: &Value) -> Option<Table> {
     let storage = table.get(STORAGE)?;
     Some(Table {
         id: table.int(25),
+        catalog: table.text(17),
         created_at: table.int(4).unwrap_or_default(),
         location: storage.text(2),
         storage: read_storage(storage),
