@@ -183,3 +183,40 @@ fn constraints_are_kept_or_the_table_is_refused() {
     assert_eq!(reasons.len(), 3);
     assert_contains(&reasons.concat(), &["breaks the constraint id IS NOT NULL", "breaks the constraint n > 0"]);
 }
+
+#[test]
+fn text_comes_back_from_a_table_of_lines_or_is_a_dead_letter() {
+    let pipeline = Pipeline::new(1);
+    // The first is as an earlier version made it.
+    query(
+        &pipeline,
+        "CREATE EXTERNAL TABLE $NAME_old (s STRING, id INT) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' NULL DEFINED AS ''
+         LOCATION '/$NAME/old';
+         CREATE EXTERNAL TABLE $NAME_short (a ARRAY<VARCHAR(3)>) STORED AS ORC LOCATION '/$NAME/short'",
+    );
+    define(&pipeline, "a ARRAY<STRING>", &[external("short", "", "format = 'orc'")]);
+    assert_refused(&pipeline, "Hive would cut long values in `a array<varchar(3)>` short");
+
+    let text = |escape| format!("create = true\nformat = {{ type = 'text', escape = '{escape}' }}");
+    let sinks = [
+        external("escaped", "/k={k}", &text("backslash")),
+        external("bare", "/k={k}", &text("none")),
+        managed("acid", &format!("insert_only = true\npartitioned_by = ['k']\n{}", text("none"))),
+        external("old", "", &format!("fields = ['s', 'id']\n{}", text("none"))),
+        external("bytes", "", "create = true\nformat = 'bytes'\nfields = ['s']"),
+    ];
+    define(&pipeline, "s STRING, id INT, k STRING", &sinks);
+    let values = [json!(""), json!(null), json!("a,b"), json!("a\nb"), json!("\\N")];
+    send(&pipeline, &Vec::from_iter((0..).zip(values).map(|(id, s)| json!({ "s": s, "id": id, "k": "x,y" }))));
+    pipeline.run_to_end();
+    let select = |sink| format!("SELECT id, hex(s) FROM $NAME_{sink};");
+    let queries = ["escaped", "bare", "acid", "old"].map(select).concat() + "SELECT hex(s) FROM $NAME_bytes";
+    let expected = "0| 1|NULL 2|612C62 3|610A62 4|5C4E; 0| 1|NULL; 0| 1|NULL; 0|NULL 1|NULL;  NULL 612C62";
+    assert_eq!(query(&pipeline, &queries).join(" "), expected.replace(';', ""));
+    let reasons = Vec::from_iter(pipeline.letters().iter().map(|letter| letter["reason"].to_string()));
+    assert_eq!(reasons.len(), 11);
+    assert_contains(
+        &reasons.concat(),
+        &["`s`, which holds the delimiter", "`s`, which is the text that stands for null"],
+    );
+}

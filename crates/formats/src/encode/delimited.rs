@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::Rows;
+use landfall_core::record::{Account, Rows};
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,9 @@ use super::Encoder;
 use super::line_counter::LineCounter;
 use super::text::as_text;
 
+/// What stands for null in a Hive table that does not say.
+pub const HIVE_NULL: &str = "\\N";
+
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Delimited {
@@ -20,8 +23,9 @@ pub struct Delimited {
     delimiter: String,
     /// How to write a value that would be misread.
     escape: Escape,
-    /// What stands for null. Hive's is `'\N'`, and Storm's `"null"`.
-    null: String,
+    /// What stands for null; Storm's is `"null"`. By default it is nothing, and in a Hive table `'\N'`, unless the table
+    /// takes empty text for null.
+    null: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -37,7 +41,7 @@ enum Escape {
 
 impl Default for Delimited {
     fn default() -> Self {
-        Self { delimiter: ",".to_owned(), escape: Escape::Quote, null: String::new() }
+        Self { delimiter: ",".to_owned(), escape: Escape::Quote, null: None }
     }
 }
 
@@ -58,15 +62,25 @@ impl Delimited {
         if self.delimiter.is_empty() || self.delimiter.contains(reserved) {
             return Err(Error::setup(format_args!("delimiter: it must not be empty or hold any of {reserved:?}")));
         }
-        if self.null.contains(['\n', '\r', '"']) || self.null.contains(&self.delimiter) {
+        if self.null().contains(['\n', '\r', '"']) || self.null().contains(&self.delimiter) {
             return Err(Error::setup("null: it must not hold the delimiter, a quote or a line break"));
         }
         Ok(())
     }
 
+    fn null(&self) -> &str {
+        self.null.as_deref().unwrap_or_default()
+    }
+
+    /// With this for null, unless the pipeline has chosen.
+    pub fn or_null(&self, null: &str) -> Self {
+        Self { null: Some(self.null.as_deref().unwrap_or(null).to_owned()), ..self.clone() }
+    }
+
     pub(super) fn encoder(&self, rows: &Rows) -> Result<Encoder<'_>> {
         let columns: Vec<Column> =
             rows.columns.columns().iter().map(|values| self.column(values)).collect::<Result<_>>()?;
+        let null = self.null().as_bytes();
         Ok(Box::new(move |row, out| {
             for (index, column) in columns.iter().enumerate() {
                 match self.delimiter.as_bytes() {
@@ -85,7 +99,7 @@ impl Delimited {
                     Column::Text(values) if values.is_valid(row) => {
                         self.write_escaped(values.value(row).as_bytes(), out)
                     }
-                    _ => out.extend_from_slice(self.null.as_bytes()),
+                    _ => out.extend_from_slice(null),
                 }
             }
         }))
@@ -144,11 +158,41 @@ impl Delimited {
         if self.delimiter.len() > 1 || self.delimiter.contains(|c: char| c.is_alphanumeric() || "+-./:= ".contains(c)) {
             return Err(Error::setup("Hive needs a format.delimiter of one character, such as `,`, `|` or a tab"));
         }
-        let mut parameters = vec![("field.delim", &*self.delimiter), ("serialization.null.format", &self.null)];
+        self.validate().map_err(|error| error.within("format"))?;
+        let mut parameters = vec![("field.delim", &*self.delimiter), ("serialization.null.format", self.null())];
         if self.escape == Escape::Backslash {
             parameters.extend([("escape.delim", "\\"), ("serialization.escape.crlf", "true")]);
         }
         Ok(parameters.into_iter().map(|(key, value)| (key, value.to_owned())).collect())
+    }
+
+    /// Rejects the rows whose text in `column` a Hive table would not read back.
+    pub fn screen_for_hive(&self, rows: Rows, column: usize, account: &mut Account) -> Result<Rows> {
+        let (null, is_escaped) = (self.null(), self.escape == Escape::Backslash);
+        // No escaped text is spelled `\N`, and who takes empty text for null means them to be one.
+        let may_be_null = !(null.is_empty() || (is_escaped && null == HIVE_NULL));
+        let Some(texts) = rows.columns.column(column).as_string_opt::<i32>().filter(|_| may_be_null || !is_escaped)
+        else {
+            return Ok(rows);
+        };
+        let (name, delimiter) = (rows.columns.schema_ref().field(column).name(), self.delimiter.as_bytes()[0]);
+        let mut escaped = Vec::new();
+        rows.screen(account, |row| {
+            let mut text = texts.is_valid(row).then(|| texts.value(row).as_bytes())?;
+            if is_escaped && text.len() <= null.len() {
+                escaped.clear();
+                self.write_escaped(text, &mut escaped);
+                text = &escaped;
+            }
+            let fault = if may_be_null && text == null.as_bytes() {
+                "is the text that stands for null; set format.escape = \"backslash\" and format.null = '\\N'"
+            } else if !is_escaped && memchr::memchr3(delimiter, b'\n', b'\r', text).is_some() {
+                "holds the delimiter or a line break; set format.escape = \"backslash\""
+            } else {
+                return None;
+            };
+            Some(format!("Hive would misread `{name}`, which {fault}"))
+        })
     }
 
     pub fn counter(&self) -> LineCounter {

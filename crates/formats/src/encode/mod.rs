@@ -14,7 +14,7 @@ use landfall_core::record::Rows;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::delimited::Delimited;
+pub use self::delimited::{Delimited, HIVE_NULL};
 pub use self::json::texts as as_json;
 pub use self::line_counter::LineCounter;
 pub use self::text::{as_bytes, as_text};

@@ -3,10 +3,12 @@
 use arrow::datatypes::{DataType, Schema};
 use landfall_core::error::{Error, Result};
 use landfall_core::record::schema::TIMESTAMP;
+use landfall_core::record::{Account, Rows};
 
 use super::FileFormat;
-use super::lines::Framing;
+use super::lines::{Framing, Raw};
 use super::values::{Unit, holds};
+use crate::encode::HIVE_NULL;
 
 const DELIMITED: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
 /// Hadoop decompresses a text file whose name ends so.
@@ -22,6 +24,27 @@ pub struct HiveStorage {
 }
 
 impl FileFormat {
+    /// As it is written into a table. Null gets a mark of its own there, so that empty text stays empty, unless the
+    /// table `takes_empty_for_null`.
+    pub fn in_table(&self, takes_empty_for_null: bool) -> Self {
+        let null = if takes_empty_for_null { "" } else { HIVE_NULL };
+        match self {
+            Self::Text((text, delimited)) => Self::Text((text.clone(), delimited.or_null(null))),
+            Self::Bytes(raw) => Self::Bytes(Raw { null, ..raw.clone() }),
+            other => other.clone(),
+        }
+    }
+
+    /// [`Self::screen`], for a table. It also rejects the rows that Hive would misread, in the fields that are `columns`.
+    pub fn screen_for_hive(&self, rows: Rows, columns: &[usize], account: &mut Account) -> Result<Rows> {
+        match self.in_table(false) {
+            Self::Text((_, text)) => {
+                columns.iter().try_fold(rows, |rows, &column| text.screen_for_hive(rows, column, account))
+            }
+            other => other.screen(rows, account),
+        }
+    }
+
     /// How Hive reads files of `schema` whose names end in `extension`, or why it cannot.
     pub fn hive_storage(&self, schema: &Schema, extension: &str) -> Result<HiveStorage> {
         let codec = self.codec_extension();
@@ -61,7 +84,8 @@ impl FileFormat {
                     |data_type| *data_type == DataType::Binary,
                     "it decodes a BINARY line that looks like Base64; CAST the field to STRING, or write ORC, Parquet or Avro",
                 )?;
-                let parameters = [("serialization.last.column.takes.rest", "true"), ("serialization.null.format", "")];
+                let parameters =
+                    [("serialization.last.column.takes.rest", "true"), ("serialization.null.format", raw.null)];
                 Ok(text_file(DELIMITED, parameters.map(|(key, value)| (key, value.to_owned())).into()))
             }
             Self::Bytes(_) | Self::DeadLetter => {

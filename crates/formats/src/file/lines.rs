@@ -41,6 +41,9 @@ pub struct Raw {
     pub compression: Codec,
     /// How a reader finds the end of a value.
     pub framing: Framing,
+    /// The line of a null. Only a Hive table has one that is not empty.
+    #[serde(skip)]
+    pub null: &'static str,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -108,7 +111,11 @@ impl Raw {
         rows.screen(account, |row| {
             let value = values.is_valid(row).then(|| values.value(row))?;
             let line = value.strip_suffix(b"\n").unwrap_or(value);
-            memchr::memchr2(b'\n', b'\r', line.strip_suffix(b"\r").unwrap_or(line))
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            if !self.null.is_empty() && line == self.null.as_bytes() {
+                return Some(format!("Hive would read the line `{}` as null; write ORC, Parquet or Avro", self.null));
+            }
+            memchr::memchr2(b'\n', b'\r', line)
                 .map(|_| "it holds a line break; set format.framing = \"length\" to keep such values".to_owned())
         })
     }
@@ -118,7 +125,7 @@ impl Raw {
 pub enum Line {
     Plain(OutputFormat),
     Json(Json),
-    Raw(Framing),
+    Raw(Raw),
 }
 
 pub struct Lines {
@@ -131,7 +138,7 @@ impl Layout for Lines {
         let (format, rows) = match &self.line {
             Line::Plain(format) => (format, rows),
             Line::Json(json) => (&OutputFormat::Json, &json.spelled(rows)?),
-            Line::Raw(framing) => return Ok(work(raw_encoder(rows, *framing)?)),
+            Line::Raw(raw) => return Ok(work(raw_encoder(rows, raw)?)),
         };
         format.encoding(rows, |mut encode| {
             work(Box::new(move |row, out| {
@@ -167,14 +174,14 @@ impl Layout for Lines {
     }
 }
 
-fn raw_encoder(rows: &Rows, framing: Framing) -> Result<Encoder<'static>> {
+fn raw_encoder(rows: &Rows, &Raw { framing, null, .. }: &Raw) -> Result<Encoder<'static>> {
     let values = cast(rows.columns.column(0), &DataType::Binary)?.as_binary::<i32>().clone();
     Ok(Box::new(move |row, out| {
         let value = values.is_valid(row).then(|| values.value(row));
         if framing == Framing::Length {
             out.extend(value.map_or(-1, |value| value.len() as i32).to_be_bytes());
         }
-        let value = value.unwrap_or_default();
+        let value = value.unwrap_or(null.as_bytes());
         out.extend_from_slice(value);
         if framing == Framing::Lines && !value.ends_with(b"\n") {
             out.push(b'\n');

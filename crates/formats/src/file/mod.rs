@@ -152,7 +152,7 @@ impl FileFormat {
         let line = match self {
             Self::Text((_, text)) => Line::Plain(OutputFormat::Text(text.clone())),
             Self::Json(json) => Line::Json(json.clone()),
-            Self::Bytes(raw) => Line::Raw(raw.framing),
+            Self::Bytes(raw) => Line::Raw(raw.clone()),
             Self::DeadLetter => Line::Plain(OutputFormat::DeadLetter),
             Self::Orc(orc) => return Ok(Box::new(Columnar::new(orc.writer(schema)?, STRIPE_BYTES))),
             Self::Parquet(parquet) => return Ok(Box::new(Columnar::new(parquet.writer(schema)?, STRIPE_BYTES))),

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, SchemaRef};
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::schema::{max_chars, parse_column};
 use landfall_core::record::{Account, Rows};
@@ -19,9 +19,10 @@ use super::key_values::{KeyValues, LONGEST_VALUE, spell};
 use super::layout::{Layout, Route};
 use super::ledger::ListedFile;
 use crate::hive::catalog::{
-    Catalog, Conditions, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, key_list, storage_for,
+    Catalog, Conditions, Evolve, Mapping, Naming, NewPartition, check_lengths, check_storage, format_in, key_list,
+    storage_for,
 };
-use crate::hive::metastore::{Column, Metastore, Table, TableName, TablePartition};
+use crate::hive::metastore::{Column, Metastore, Storage, Table, TableName, TablePartition};
 use crate::hive::partition_name::{escape, refusal, unescape};
 use crate::store::Store;
 
@@ -30,6 +31,8 @@ pub struct TablePlan {
     root: String,
     fields: SchemaRef,
     conditions: Arc<Conditions>,
+    /// The indices of the fields that are not partition keys.
+    stored: Vec<usize>,
     format: FileFormat,
     /// As it would be made, but for its location.
     model: Table,
@@ -52,8 +55,8 @@ impl TablePlan {
                 )));
             }
         }
-        let columns =
-            Schema::new(Vec::from_iter(fields.fields().iter().filter(|field| !is_key(field.name())).cloned()));
+        let stored = Vec::from_iter((0..fields.fields().len()).filter(|&index| !is_key(fields.field(index).name())));
+        let columns = fields.project(&stored)?;
         if columns.fields().is_empty() {
             return Err(Error::setup("fields: a Hive table needs a column besides its partition keys"));
         }
@@ -63,7 +66,7 @@ impl TablePlan {
             .map(|folder| KeyValues::of(folder.split_once('=').unwrap_or_default().1, input))
             .collect();
         let model = Table {
-            storage: storage_for(&config.format, &columns, &config.extension()).at("hive_table")?,
+            storage: storage_for(&config.format.in_table(false), &columns, &config.extension()).at("hive_table")?,
             columns: columns.fields().iter().map(|field| Naming::of_format(&config.format).column_for(field)).collect(),
             partition_keys: keys.into_iter().map(|name| Column { name, hive_type: "string".into() }).collect(),
             parameters: [("EXTERNAL".into(), "TRUE".into())].into(),
@@ -74,6 +77,7 @@ impl TablePlan {
             root: layout.root.clone(),
             fields: fields.clone(),
             conditions: Arc::new(Conditions::plan(&config.constraints, fields)?),
+            stored,
             format: config.format.clone(),
             model,
             key_values,
@@ -99,7 +103,12 @@ impl TablePlan {
 
     /// Rejects the rows that the table cannot hold.
     pub fn screen(&self, rows: Rows, account: &mut Account) -> Result<Rows> {
-        self.conditions.screen(rows, account)
+        self.format.screen_for_hive(self.conditions.screen(rows, account)?, &self.stored, account)
+    }
+
+    /// What `table` and its partitions must say.
+    fn storage_in(&self, table: &Table) -> Result<Storage> {
+        storage_for(&format_in(table, &self.format), &self.fields.project(&self.stored)?, self.format.codec_extension())
     }
 
     /// Why the metastore would refuse the table or partition of a row.
@@ -157,6 +166,12 @@ fn partition(folders: &[String], keys: &[Field], location: String) -> NewPartiti
     NewPartition { name, values, location }
 }
 
+/// What a table asks of its files.
+pub struct TableFiles {
+    pub mapping: Mapping,
+    pub format: FileFormat,
+}
+
 pub struct Tables {
     pub plan: TablePlan,
     metastore: Arc<dyn Metastore>,
@@ -190,12 +205,13 @@ impl Tables {
         catalog.admit(&table).await.map(|_| "the table's columns fit")
     }
 
-    /// The columns that new files must have, as of now.
-    pub async fn columns(&self, name: &str, location: &str) -> Result<Mapping> {
+    /// How new files must be, as of now.
+    pub async fn files(&self, name: &str, location: &str) -> Result<TableFiles> {
         let catalog = self.catalog(name)?;
-        let mapping = catalog.fit(&self.load(&catalog, location).await?).await?;
+        let table = self.load(&catalog, location).await?;
+        let mapping = catalog.fit(&table).await?;
         self.plan.format.validate(&mapping.schema, false).at(catalog.place())?;
-        Ok(mapping)
+        Ok(TableFiles { mapping, format: format_in(&table, &self.plan.format) })
     }
 
     async fn load(&self, catalog: &Catalog, location: &str) -> Result<Table> {
@@ -223,7 +239,7 @@ impl Tables {
             let remedy = "Give the field that type in the spout's `schema`, or make the column a STRING";
             check_lengths(table, &self.plan.fields, max_chars, remedy)?;
             self.check_place(table.location.as_deref().unwrap_or_default(), location)?;
-            check_storage(&table.storage, table, &self.plan.model.storage)
+            check_storage(&table.storage, table, &self.plan.storage_in(table)?)
         }
     }
 
@@ -268,7 +284,7 @@ impl Tables {
         if partition.buckets.is_some() {
             return Err(Error::setup("it is bucketed, and these files are not"));
         }
-        check_storage(&partition.storage, table, &self.plan.model.storage)?;
+        check_storage(&partition.storage, table, &self.plan.storage_in(table)?)?;
         mapping.check_partition(table, partition)
     }
 
@@ -281,7 +297,7 @@ impl Tables {
             let new = self.partitions(&catalog, &table, &folders).await?;
             for ((found, new), folder) in catalog.add_partitions(&new).await?.iter().zip(&new).zip(folders) {
                 self.check_place(&found.location, &self.plan.path(folder))
-                    .and_then(|()| check_storage(&found.storage, &table, &self.plan.model.storage))
+                    .and_then(|()| check_storage(&found.storage, &table, &self.plan.storage_in(&table)?))
                     .at(format_args!("{}, partition {}", catalog.place(), new.name))?;
             }
         }

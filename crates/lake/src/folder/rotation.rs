@@ -11,10 +11,10 @@ use landfall_core::error::Result;
 use landfall_core::record::Rows;
 use landfall_formats::file::Room;
 
+use super::hive_table::TableFiles;
 use super::layout::{Route, Routed};
 use super::ledger::ListedFile;
 use super::root::Folder;
-use crate::hive::catalog::Mapping;
 use crate::open_files::{NewFile, OpenFiles, Overflow, Policy, Series, Written};
 
 /// Names one owner's files.
@@ -29,14 +29,14 @@ pub struct Rotation {
     namer: Rc<FileNamer>,
     pub files: OpenFiles<String, FolderSeries>,
     /// By table and location. The next rotation reads them anew, and so finds a column that was added.
-    mappings: HashMap<(String, String), Rc<Mapping>>,
+    tables: HashMap<(String, String), Rc<TableFiles>>,
 }
 
 pub struct FolderSeries {
     namer: Rc<FileNamer>,
     folder: String,
     prefix: String,
-    table: Option<(String, Rc<Mapping>)>,
+    table: Option<(String, Rc<TableFiles>)>,
     period_end: Option<i64>,
 }
 
@@ -45,7 +45,7 @@ impl Rotation {
         let Folder { store, settings, .. } = &*namer.folder;
         let (streams, tails) = (settings.limits.streamed_files, settings.config.sync.is_some());
         let files = OpenFiles::new(store.clone(), Policy { streams, tails, overflow: Overflow::Append });
-        Self { namer: namer.clone(), files, mappings: HashMap::new() }
+        Self { namer: namer.clone(), files, tables: HashMap::new() }
     }
 
     /// The series of each row, or a single one if all share it. It adds those that are new.
@@ -73,10 +73,10 @@ impl Rotation {
         let mut table = None;
         if let Some(tables) = &self.namer.folder.tables {
             let key = (route.table.to_owned(), tables.plan.location(route.folder));
-            if !self.mappings.contains_key(&key) {
-                self.mappings.insert(key.clone(), Rc::new(tables.columns(route.table, &key.1).await?));
+            if !self.tables.contains_key(&key) {
+                self.tables.insert(key.clone(), Rc::new(tables.files(route.table, &key.1).await?));
             }
-            table = Some((route.table.to_owned(), self.mappings[&key].clone()));
+            table = Some((route.table.to_owned(), self.tables[&key].clone()));
         }
         let (folder, prefix) = (route.folder.to_owned(), route.prefix.to_owned());
         Ok(FolderSeries { namer: self.namer.clone(), folder, prefix, table, period_end })
@@ -102,14 +102,16 @@ impl Series for FolderSeries {
             rows: 0,
             table: self.table.as_ref().map(|(name, _)| name.clone()),
         };
-        let schema = self.table.as_ref().map_or(&folder.settings.schema, |(_, mapping)| &mapping.schema);
-        let encoder = folder.settings.config.format.encoder(schema)?;
+        let encoder = match &self.table {
+            Some((_, table)) => table.format.encoder(&table.mapping.schema)?,
+            None => folder.settings.config.format.encoder(&folder.settings.schema)?,
+        };
         Ok(NewFile { staged_path: folder.staged_path(&label.staged), label, encoder })
     }
 
     fn arrange(&self, rows: &Rows) -> Result<Rows> {
-        let Some((_, mapping)) = &self.table else { return Ok(rows.clone()) };
-        Ok(Rows { columns: mapping.arrange(&rows.columns)?, ..rows.clone() })
+        let Some((_, table)) = &self.table else { return Ok(rows.clone()) };
+        Ok(Rows { columns: table.mapping.arrange(&rows.columns)?, ..rows.clone() })
     }
 
     fn room(&self, bytes: u64, rows: u64) -> Room {

@@ -94,18 +94,18 @@ impl SinkPlan for FolderPlan {
         let Some(selection) = &self.selection else { return Ok(rows.clone()) };
         let (selected, input) = selection.apply_beside(rows, account)?;
         let prepared = layout.attach(&input, selected, account, |route| table.as_ref()?.fault(route))?;
-        let prepared = config.format.screen(prepared, account)?;
         match table {
             Some(table) => table.screen(prepared, account),
-            None => Ok(prepared),
+            None => config.format.screen(prepared, account),
         }
     }
 
     /// With each row's folder in front, if there are several.
     fn preview(&self, prepared: &Rows) -> Result<Rows> {
-        let FolderSettings { config, layout, .. } = self.settings.as_ref();
+        let FolderSettings { config, layout, table, .. } = self.settings.as_ref();
         let routed = Routed::of(prepared)?;
-        let shown = config.format.preview(&routed.rows)?;
+        let format = if table.is_some() { &config.format.in_table(false) } else { &config.format };
+        let shown = format.preview(&routed.rows)?;
         if layout.folder.constant().is_some() {
             return Ok(shown);
         }
@@ -158,7 +158,7 @@ impl Sink for FolderSink {
     async fn open(&self, claim: &Claim, group: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)> {
         let (task, positions) = self.0.take_over(claim).await?;
         if let Some((tables, name, location)) = self.fixed_table() {
-            tables.columns(name, &location).await?;
+            tables.files(name, &location).await?;
         }
         let success = SuccessWriter::new(&self.0, &claim.owner, group.subscription());
         let namer =

@@ -82,6 +82,8 @@ pub struct AcidSettings {
     pub blueprint: Table,
     /// If the pipeline names the keys.
     pub partitioning: Option<Partitioning>,
+    /// The indices of the fields that are not among those keys.
+    pub stored: Vec<usize>,
     /// The fields bound for a VARCHAR or CHAR, and how many characters that holds.
     pub limits: Vec<(String, usize)>,
 }
@@ -98,6 +100,8 @@ impl AcidSettings {
             (!keys.is_empty()).then(|| Partitioning::new(&keys, fields)).transpose().at("partitioned_by")?;
         let naming = config.format.as_ref().map_or(Naming::General, Naming::of_format);
         let columns = declared.fields().iter().filter(|field| !keys.contains(&Naming::General.column_for(field)));
+        let is_key = |index| keys.iter().any(|key| Naming::General.field_of(&key.name, fields) == Some(index));
+        let stored = (0..fields.fields().len()).filter(|&index| !is_key(index)).collect();
         let kind = if config.insert_only { "insert_only" } else { "default" };
         let parameters = [("transactional", "true"), ("transactional_properties", kind), ("bucketing_version", "2")];
         let mut blueprint = Table {
@@ -119,14 +123,15 @@ impl AcidSettings {
             let columns = blueprint.columns.iter().map(|column| parse_column(&column.name, &column.hive_type));
             let columns = Arc::new(Schema::new(columns.collect::<Result<Vec<_>>>()?));
             format.validate(&columns, false)?;
-            blueprint.storage = storage_for(format, &columns, format.codec_extension()).at("format")?;
+            blueprint.storage =
+                storage_for(&format.in_table(false), &columns, format.codec_extension()).at("format")?;
         }
         if let Some(clustered_by) = &config.clustered_by {
             blueprint.buckets = Some(clustered_by.buckets(&blueprint, fields).at("clustered_by")?);
         }
         let limits = declared.fields().iter().filter_map(|column| Some((column.name().clone(), max_chars(column)?)));
         let conditions = Arc::new(Conditions::plan(&config.constraints, fields)?);
-        Ok(Self { limits: limits.collect(), config, selection, conditions, blueprint, partitioning })
+        Ok(Self { limits: limits.collect(), config, selection, conditions, blueprint, partitioning, stored })
     }
 }
 

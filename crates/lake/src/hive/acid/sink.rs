@@ -54,7 +54,7 @@ impl SinkPlan for AcidPlan {
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let AcidSettings { config, selection, conditions, limits, partitioning, .. } = &*self.settings;
+        let AcidSettings { config, selection, conditions, limits, partitioning, stored, .. } = &*self.settings;
         let mut rows = conditions.screen(selection.apply(rows, account)?, account)?;
         // Hive would cut a longer text without a word.
         for (name, limit) in limits {
@@ -70,7 +70,7 @@ impl SinkPlan for AcidPlan {
             rows = rows.screen(account, |row| partitions::fault(names.value(row)))?;
         }
         match &config.format {
-            Some(format) => format.screen(rows, account),
+            Some(format) => format.screen_for_hive(rows, stored, account),
             None => Ok(rows),
         }
     }

@@ -9,7 +9,7 @@ use super::buckets::Bucketing;
 use super::config::{AcidSettings, Config};
 use super::format::Format;
 use super::partitions::Partitioning;
-use crate::hive::catalog::{Mapping, check_lengths, check_storage, key_list, plain, storage_for};
+use crate::hive::catalog::{Mapping, check_lengths, check_storage, format_in, key_list, plain, storage_for};
 use crate::hive::metastore::{Buckets, Table, TablePartition};
 use crate::store::FileSystem;
 
@@ -125,7 +125,8 @@ fn format_of(table: &Table, columns: &SchemaRef, config: &Config) -> Result<Form
         return check(&orc).map(|()| Format::FullAcid(compression));
     }
     if let Some(format) = &config.format {
-        return check(format).map(|()| Format::InsertOnly(format.clone()));
+        let format = format_in(table, format);
+        return check(&format).map(|()| Format::InsertOnly(format));
     }
     // The others cannot hold every value, and only the pipeline can say what becomes of those.
     let format = [orc, FileFormat::Parquet(Default::default())].into_iter().find(|format| check(format).is_ok());

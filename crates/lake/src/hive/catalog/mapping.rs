@@ -32,6 +32,7 @@ impl Mapping {
             let source = naming.field_of(&column.name, fields);
             if let Some(field) = source.map(|source| fields.field(source)) {
                 check_fit(&naming.with_members_named(field), &parsed).or_else(|_| check_fit(field, &parsed))?;
+                check_items(column, &parsed)?;
             }
             columns.push(parsed);
             sources.push(source);
@@ -112,6 +113,18 @@ pub fn check_lengths(
     Ok(())
 }
 
+/// A struct's member keeps its length in a field's type, but the items of an array or a map have none to compare.
+fn check_items(Column { name, hive_type }: &Column, parsed: &Field) -> Result<()> {
+    let lengths = |hive_type: &str| hive_type.to_lowercase().matches("char(").count();
+    if lengths(hive_type) > lengths(&column_type(parsed)) {
+        return Err(Error::setup(format_args!(
+            "Hive would cut long values in `{name} {hive_type}` short; make the column {}",
+            column_type(parsed)
+        )));
+    }
+    Ok(())
+}
+
 /// A field fits a column that can hold each of its values exactly.
 pub fn check_fit(field: &Field, column: &Field) -> Result<()> {
     use DataType::{Binary, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64, Utf8};
@@ -176,6 +189,20 @@ mod tests {
         let columns = vec![Column { name: "a.b".into(), hive_type: "struct<c.d:int>".into() }];
         let fields = parse_columns("`a.b` STRUCT<`c.d`: INT>").unwrap();
         assert_eq!(Mapping::new(&fields, &Table { columns, ..Table::default() }).unwrap().sources, [Some(0)]);
+    }
+
+    #[test]
+    fn nested_text_is_never_cut() {
+        let fits = |field: &str, hive_type: &str| {
+            let table =
+                Table { columns: vec![Column { name: "x".into(), hive_type: hive_type.into() }], ..Table::default() };
+            Mapping::new(&parse_columns(&format!("x {field}")).unwrap(), &table).is_ok()
+        };
+        let short = "array<struct<a:varchar(3)>>";
+        assert!(fits(short, short) && !fits("array<struct<a:string>>", short));
+        for cutting in ["array<varchar(3)>", "map<char(1),int>", "struct<a:map<int,varchar(3)>>"] {
+            assert!(!fits(cutting, cutting), "{cutting}");
+        }
     }
 
     #[test]

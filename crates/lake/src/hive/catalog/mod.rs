@@ -18,7 +18,7 @@ pub use self::constraints::Conditions;
 pub use self::mapping::{Mapping, check_fit, check_lengths};
 use self::names::check_new;
 pub use self::names::{Naming, plain};
-pub use self::storage::{check_storage, storage_for};
+pub use self::storage::{check_storage, format_in, storage_for};
 use super::metastore::{Column, Metastore, Table, TableName, TablePartition};
 use crate::store::Store;
 

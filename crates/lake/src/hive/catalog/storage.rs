@@ -18,6 +18,11 @@ pub fn storage_for(format: &FileFormat, columns: &Schema, extension: &str) -> Re
     })
 }
 
+/// `format` as it is written into `table`.
+pub fn format_in(table: &Table, format: &FileFormat) -> FileFormat {
+    format.in_table(says(&table.storage, table, "serialization.null.format", ""))
+}
+
 /// Whether Hive reads files that need `wanted` rightly, in `table` or in a partition of it, which is stored as `found`.
 pub fn check_storage(found: &Storage, table: &Table, wanted: &Storage) -> Result<()> {
     // Hive has the same SerDe for JSON in two packages, and sequence files have that of text.
