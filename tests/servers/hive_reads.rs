@@ -220,3 +220,17 @@ fn text_comes_back_from_a_table_of_lines_or_is_a_dead_letter() {
         &["`s`, which holds the delimiter", "`s`, which is the text that stands for null"],
     );
 }
+
+#[test]
+fn parquet_files_with_either_kind_of_timestamp_share_a_table() {
+    let pipeline = Pipeline::new(1);
+    let times = ["1700-02-28 23:59:59.999999999", "1969-12-31 23:59:59.5", "2026-03-01 09:05:00.000000001"];
+    for unit in [", timestamps = 'nanos'", ""] {
+        let keys = format!("create = true\nformat = {{ type = 'parquet'{unit} }}");
+        define(&pipeline, "t TIMESTAMP, r STRUCT<t: TIMESTAMP>", &[external("t", "", &keys)]);
+        send(&pipeline, &times.map(|time| json!({ "t": time, "r": { "t": time } })));
+        pipeline.run_to_end();
+    }
+    let found = query(&pipeline, "SELECT CAST(t AS STRING) FROM $NAME_t WHERE t = r.t AND t > '1600-01-01 00:00:00'");
+    assert_eq!(found, times.repeat(2));
+}

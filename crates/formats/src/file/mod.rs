@@ -6,6 +6,7 @@ mod blocks;
 mod columnar;
 mod count;
 mod hive;
+mod int96;
 mod lines;
 mod orc;
 mod parquet;

@@ -17,8 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::columnar::Stripes;
-use super::internal;
 use super::values::Unit;
+use super::{int96, internal};
 
 /// A row group that has begun takes some 100 KiB for each column. With many files open, fewer rows are cheaper as
 /// they are.
@@ -29,8 +29,9 @@ const WAITING_BYTES: usize = 2 << 20;
 pub struct Parquet {
     /// The codec of the file's pages.
     compression: Codec,
-    /// The unit of timestamps; what is finer is cut off. Spark needs `micros`.
-    timestamps: Unit,
+    /// Writes timestamps as 64-bit numbers of this unit, and cuts off what is finer. Unless it is set they are INT96,
+    /// which keeps nanoseconds, and is the only form that Hive 3, Hive 4 and Spark all read.
+    timestamps: Option<Unit>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +45,7 @@ enum Codec {
 
 impl Default for Parquet {
     fn default() -> Self {
-        Self { compression: Codec::Snappy, timestamps: Unit::Nanos }
+        Self { compression: Codec::Snappy, timestamps: None }
     }
 }
 
@@ -58,23 +59,27 @@ impl Parquet {
         };
         // Without these, Hive takes dates before 1582 for Julian ones.
         let marks = [("writer.date.proleptic", "true"), ("writer.time.zone", "UTC")];
+        let schema = convert(self.timestamps, &RecordBatch::new_empty(Arc::clone(schema)))?.schema();
         let properties = WriterProperties::builder()
             .set_compression(compression)
             .set_key_value_metadata(Some(marks.map(|(key, value)| KeyValue::new(key.into(), value.to_owned())).into()))
             .set_max_row_group_row_count(None)
             // The standard's names for the parts of lists and maps.
-            .set_coerce_types(true)
-            .build();
+            .set_coerce_types(true);
+        let properties = int96::set_up(properties, &schema).map_err(Error::setup)?.build();
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let schema = self.timestamps.convert(&RecordBatch::new_empty(Arc::clone(schema)))?.schema();
         let file = ArrowWriter::try_new_with_options(Vec::new(), schema, options).map_err(Error::setup)?;
         Ok(Writer { file, timestamps: self.timestamps, waiting: Vec::new(), waiting_bytes: 0 })
     }
 }
 
+fn convert(timestamps: Option<Unit>, rows: &RecordBatch) -> Result<RecordBatch> {
+    timestamps.map_or_else(|| int96::convert(rows), |unit| unit.convert(rows))
+}
+
 pub struct Writer {
     file: ArrowWriter<Vec<u8>>,
-    timestamps: Unit,
+    timestamps: Option<Unit>,
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
 }
@@ -88,7 +93,7 @@ impl Writer {
 
 impl Stripes for Writer {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let rows = self.timestamps.convert(rows)?;
+        let rows = convert(self.timestamps, rows)?;
         if self.file.in_progress_rows() > 0 {
             return self.file.write(&rows).map_err(internal);
         }
@@ -116,7 +121,7 @@ impl Stripes for Writer {
 
     fn finish(mut self) -> Result<Vec<u8>> {
         self.write_waiting()?;
-        self.file.into_inner().map_err(internal)
+        self.file.into_inner().and_then(int96::retype).map_err(internal)
     }
 }
 

@@ -89,6 +89,19 @@ fn parquet_reads_back() {
 }
 
 #[test]
+fn parquets_times_are_int96_unless_a_unit_is_set() {
+    use ::parquet::basic::Type;
+    let times = column(TimestampNanosecondArray::from(vec![Some(i64::MIN), None, Some(-1), Some(i64::MAX)])).columns;
+    for (unit, stored) in [("", Type::INT96), ("timestamps = 'nanos'", Type::INT64)] {
+        let file = write(&format(&format!("type = 'parquet'\n{unit}")), std::slice::from_ref(&times));
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file.clone()).unwrap();
+        let chunk = reader.metadata().row_group(0).column(0);
+        assert_eq!((chunk.column_type(), chunk.statistics().is_some()), (stored, stored == Type::INT64));
+        assert_eq!(read_parquet(file).column(0), times.column(0));
+    }
+}
+
+#[test]
 fn a_coarser_unit_cuts_times_toward_the_past() {
     let times = column(TimestampNanosecondArray::from(vec![-1, 1999])).columns;
     let found = read_parquet(write(&format("type = 'parquet'\ntimestamps = 'micros'"), &[times]));

@@ -1,0 +1,105 @@
+//! Parquet's INT96 timestamps, which the `parquet` crate does not write from Arrow's columns.
+//!
+//! A plain page of them has the same bytes as one of 12-byte strings. So they are written as such strings, and get their
+//! type in the footer.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
+use arrow::datatypes::{Schema, TimestampNanosecondType};
+use landfall_core::error::Result;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::{ConvertedType, Type as PhysicalType};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter,
+};
+use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
+
+use super::values::map_leaves;
+
+const BYTES: i32 = 12;
+const NANOS_PER_DAY: i64 = 86_400_000_000_000;
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+
+/// Each timestamp as the nanoseconds of its day and its Julian day, both little-endian.
+pub fn convert(rows: &RecordBatch) -> Result<RecordBatch> {
+    map_leaves(rows, &|values| {
+        let Some(times) = values.as_primitive_opt::<TimestampNanosecondType>() else { return Ok(values) };
+        let mut bytes = Vec::with_capacity(times.len() * BYTES as usize);
+        for time in times.values() {
+            bytes.extend(time.rem_euclid(NANOS_PER_DAY).to_le_bytes());
+            bytes.extend(((time.div_euclid(NANOS_PER_DAY) + JULIAN_DAY_OF_1970) as i32).to_le_bytes());
+        }
+        Ok(Arc::new(FixedSizeBinaryArray::try_new(BYTES, bytes.into(), times.nulls().cloned())?) as ArrayRef)
+    })
+}
+
+/// The order of the strings is not that of the times, so they get no statistics. `schema` is of converted rows.
+pub fn set_up(properties: WriterPropertiesBuilder, schema: &Schema) -> ParquetResult<WriterPropertiesBuilder> {
+    let schema = ArrowSchemaConverter::new().with_coerce_types(true).convert(schema)?;
+    let times = schema.columns().iter().filter(|column| is_time(column.self_type()));
+    Ok(times.fold(properties, |properties, column| {
+        properties
+            .set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None)
+            .set_column_dictionary_enabled(column.path().clone(), false)
+    }))
+}
+
+/// Replaces the footer at the end of a file's last bytes.
+pub fn retype(mut end: Vec<u8>) -> ParquetResult<Vec<u8>> {
+    let missing = || ParquetError::General("the footer is missing".to_owned());
+    let length = FooterTail::try_new(end.last_chunk().ok_or_else(missing)?)?.metadata_length();
+    let start = end.len().checked_sub(length + FOOTER_SIZE).ok_or_else(missing)?;
+    let old = ParquetMetaDataReader::decode_metadata(&end[start..start + length])?;
+    let file = old.file_metadata();
+    if !file.schema_descr().columns().iter().any(|column| is_time(column.self_type())) {
+        return Ok(end);
+    }
+    let schema = Arc::new(SchemaDescriptor::new(retype_field(&file.schema_descr().root_schema_ptr())?));
+    let mut groups = old.row_groups().to_vec();
+    for (chunk, column) in groups.iter_mut().flat_map(|group| group.columns_mut().iter_mut().zip(schema.columns())) {
+        if column.physical_type() == PhysicalType::INT96 {
+            *chunk = retype_chunk(chunk, column)?;
+        }
+    }
+    let (creator, marks) = (file.created_by().map(str::to_owned), file.key_value_metadata().cloned());
+    let file = FileMetaData::new(file.version(), file.num_rows(), creator, marks, schema, None);
+    end.truncate(start);
+    ParquetMetaDataWriter::new(&mut end, &ParquetMetaData::new(file, groups)).finish()?;
+    Ok(end)
+}
+
+/// The only other strings of a fixed length are decimals.
+fn is_time(field: &Type) -> bool {
+    matches!(field, Type::PrimitiveType { physical_type: PhysicalType::FIXED_LEN_BYTE_ARRAY, basic_info, .. }
+        if basic_info.converted_type() == ConvertedType::NONE)
+}
+
+fn retype_field(field: &TypePtr) -> ParquetResult<TypePtr> {
+    Ok(Arc::new(match &**field {
+        Type::GroupType { basic_info, fields } => Type::GroupType {
+            basic_info: basic_info.clone(),
+            fields: fields.iter().map(retype_field).collect::<ParquetResult<_>>()?,
+        },
+        time if is_time(time) => Type::primitive_type_builder(time.name(), PhysicalType::INT96)
+            .with_repetition(time.get_basic_info().repetition())
+            .build()?,
+        other => other.clone(),
+    }))
+}
+
+fn retype_chunk(chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -> ParquetResult<ColumnChunkMetaData> {
+    ColumnChunkMetaData::builder(column.clone())
+        .set_encodings_mask(*chunk.encodings_mask())
+        .set_compression_codec(chunk.compression_codec())
+        .set_num_values(chunk.num_values())
+        .set_total_compressed_size(chunk.compressed_size())
+        .set_total_uncompressed_size(chunk.uncompressed_size())
+        .set_data_page_offset(chunk.data_page_offset())
+        .set_offset_index_offset(chunk.offset_index_offset())
+        .set_offset_index_length(chunk.offset_index_length())
+        .build()
+}
