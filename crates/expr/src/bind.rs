@@ -1,6 +1,5 @@
 //! From a syntax tree to a planned one: finds the fields, and checks and converts the types.
 
-use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType::{Boolean, Null};
 use arrow::datatypes::Schema;
 use landfall_core::error::{Error, Result};
@@ -14,11 +13,12 @@ use sqlparser::ast::{
 
 use crate::arithmetic::{self, Operator, bitwise};
 use crate::cast::{cast, try_cast};
-use crate::compare::{Comparison, between, comparable, compare};
+use crate::compare::{between, comparable, compare};
 use crate::functions::{self, Conversion, conditional, nested, time};
 use crate::literal::literal;
 use crate::logic::{self, not_if};
 use crate::node::{Node, Step};
+use crate::order::Comparison;
 use crate::syntax::{self, Mistake};
 use crate::{coerce, in_list};
 
@@ -73,8 +73,8 @@ impl<'a> Binder<'a> {
             Expr::IsNotTrue(inner) => not_if(true, self.test(inner, true)?),
             Expr::IsFalse(inner) => self.test(inner, false),
             Expr::IsNotFalse(inner) => not_if(true, self.test(inner, false)?),
-            Expr::IsDistinctFrom(left, right) => self.compare(left, cmp::distinct, right),
-            Expr::IsNotDistinctFrom(left, right) => self.compare(left, cmp::not_distinct, right),
+            Expr::IsDistinctFrom(left, right) => self.compare(left, Comparison::Distinct, right),
+            Expr::IsNotDistinctFrom(left, right) => self.compare(left, Comparison::NotDistinct, right),
             Expr::Between { expr, negated, low, high } => {
                 not_if(*negated, between(self.bind_all([&**expr, low, high])?)?)
             }
@@ -159,13 +159,13 @@ impl<'a> Binder<'a> {
             (Sql::BitwiseOr, _) => bitwise(self.bind(left)?, |a, b| a | b, self.bind(right)?),
             (Sql::BitwiseXor, _) => bitwise(self.bind(left)?, |a, b| a ^ b, self.bind(right)?),
             (Sql::StringConcat, _) => self.call("concat", [left, right]),
-            (Sql::Eq, _) => self.compare(left, cmp::eq, right),
-            (Sql::NotEq, _) => self.compare(left, cmp::neq, right),
-            (Sql::Lt, _) => self.compare(left, cmp::lt, right),
-            (Sql::LtEq, _) => self.compare(left, cmp::lt_eq, right),
-            (Sql::Gt, _) => self.compare(left, cmp::gt, right),
-            (Sql::GtEq, _) => self.compare(left, cmp::gt_eq, right),
-            (Sql::Spaceship, _) => self.compare(left, cmp::not_distinct, right),
+            (Sql::Eq, _) => self.compare(left, Comparison::Equal, right),
+            (Sql::NotEq, _) => self.compare(left, Comparison::Unequal, right),
+            (Sql::Lt, _) => self.compare(left, Comparison::Less, right),
+            (Sql::LtEq, _) => self.compare(left, Comparison::AtMost, right),
+            (Sql::Gt, _) => self.compare(left, Comparison::Greater, right),
+            (Sql::GtEq, _) => self.compare(left, Comparison::AtLeast, right),
+            (Sql::Spaceship, _) => self.compare(left, Comparison::NotDistinct, right),
             (Sql::And | Sql::Or, _) => {
                 let sides = Box::new([self.bind_as(left, coerce::boolean)?, self.bind_as(right, coerce::boolean)?]);
                 Ok(Node::new(Boolean, if *operator == Sql::And { Step::And(sides) } else { Step::Or(sides) }))

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum};
-use arrow::compute::kernels::cmp;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{self, nullif};
 use arrow::datatypes::DataType::{self, Boolean, Date32, Decimal128, Float32, Float64, Utf8};
 use arrow::datatypes::{Date32Type, Float32Type, Float64Type, TimestampNanosecondType};
-use arrow::error::ArrowError;
 use landfall_core::error::Result;
 use landfall_core::record::schema::TIMESTAMP;
 use landfall_core::record::text::quote;
@@ -15,18 +13,16 @@ use landfall_core::record::time::{DAY, iso, nanos_since_1970};
 
 use crate::cast::{cast, decimals, try_cast};
 use crate::node::Node;
+use crate::order::Comparison;
 use crate::three_valued::connect;
 use crate::types::compared_as;
 
 /// A count of nanoseconds that, unlike a TIMESTAMP, holds every DATE.
 const NANOS: DataType = Decimal128(38, 0);
 
-/// One of Arrow's comparison kernels.
-pub type Comparison = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;
-
 pub fn compare(sides: Vec<Node>, comparison: Comparison) -> Result<Node> {
     Node::call_with_nulls(comparable(sides)?, Boolean, move |call| {
-        Ok(Arc::new(comparison(&call.args[0], &call.args[1])?))
+        Ok(Arc::new(comparison.apply(&call.args[0], &call.args[1])?))
     })
 }
 
@@ -34,7 +30,11 @@ pub fn compare(sides: Vec<Node>, comparison: Comparison) -> Result<Node> {
 pub fn between(args: Vec<Node>) -> Result<Node> {
     Node::call_with_nulls(comparable(args)?, Boolean, |call| {
         let values = call.args[0].spread(call.rows())?;
-        Ok(Arc::new(connect(&cmp::gt_eq(&values, &call.args[1])?, &cmp::lt_eq(&values, &call.args[2])?, false)))
+        Ok(Arc::new(connect(
+            &Comparison::AtLeast.apply(&values, &call.args[1])?,
+            &Comparison::AtMost.apply(&values, &call.args[2])?,
+            false,
+        )))
     })
 }
 
@@ -59,7 +59,7 @@ pub fn sought_among(value: Node, among: &DataType) -> Result<Node> {
     Node::call(vec![value], narrow.clone(), move |call| {
         let values = &call.args[0].array;
         let nearest = compute::cast(values, &narrow)?;
-        Ok(nullif(&nearest, &cmp::distinct(&compute::cast(&nearest, &wide)?, values)?)?)
+        Ok(nullif(&nearest, &Comparison::Distinct.apply(&compute::cast(&nearest, &wide)?, values)?)?)
     })
 }
 

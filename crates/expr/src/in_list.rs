@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, Buffer};
-use arrow::compute::kernels::cmp;
 use arrow::datatypes::DataType::{Binary, Boolean, Utf8};
 use foldhash::HashSet;
 use landfall_core::error::Result;
 
 use crate::compare::comparable;
 use crate::node::Node;
+use crate::order::Comparison;
 use crate::three_valued::connect;
 
 /// Up to this many constants, comparing the column with each is faster than hashing it.
@@ -38,7 +38,7 @@ pub fn plan(args: Vec<Node>) -> Result<Node> {
         };
         let mut found = BooleanArray::new(in_set, values.nulls().cloned());
         for item in &call.args[1..] {
-            found = connect(&found, &cmp::eq(&values, item)?, true);
+            found = connect(&found, &Comparison::Equal.apply(&values, item)?, true);
         }
         Ok(Arc::new(found))
     })

@@ -18,6 +18,7 @@ mod in_list;
 mod literal;
 mod logic;
 mod node;
+mod order;
 mod pattern;
 mod selection;
 mod syntax;
@@ -37,6 +38,7 @@ use landfall_core::record::text::shorten;
 use landfall_core::record::{Account, Reads, Rows};
 
 pub use self::aggregate::AggregateCall;
+pub use self::order::{Comparison, comparator};
 pub use self::pattern::{Replacement, compile as compile_pattern};
 pub use self::selection::Selection;
 pub use self::template::Template;

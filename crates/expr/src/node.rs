@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::kernels::cmp;
 use arrow::compute::{interleave, nullif};
 use arrow::datatypes::{DataType, Int64Type};
 use landfall_core::error::{Error, Result};
@@ -16,6 +15,7 @@ use landfall_core::record::{FieldSource, Reads, Rows};
 
 use crate::call::{Call, Fault, Value};
 use crate::constant::Literal;
+use crate::order::Comparison;
 use crate::three_valued::{connect, rows_where};
 
 pub struct Node {
@@ -188,7 +188,7 @@ impl Run<'_> {
         let mut branches = Vec::new();
         for (when, then) in arms {
             let holds = match &subject {
-                Some(subject) => cmp::eq(subject, &self.value(when, &open)?)?,
+                Some(subject) => Comparison::Equal.apply(subject, &self.value(when, &open)?)?,
                 None => self.array(when, &open)?.as_boolean().clone(),
             };
             let chosen = &open & &rows_where(&holds, true);

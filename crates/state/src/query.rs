@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, Scalar, StringArray};
-use arrow::compute::kernels::cmp::not_distinct;
-use arrow::compute::{
-    CastOptions, SortColumn, SortOptions, and, cast_with_options, filter_record_batch, lexsort_to_indices,
-    take_record_batch,
-};
+use arrow::array::{ArrayRef, RecordBatch, Scalar, StringArray, UInt32Array};
+
+use arrow::compute::{CastOptions, cast_with_options, filter_record_batch, take_record_batch};
 use landfall_core::error::{Error, Result, suggest};
 use landfall_core::record::schema::hive_type;
 use landfall_core::record::text::quote;
 use landfall_core::record::{RawBatch, Rows};
+use landfall_expr::{Comparison, comparator};
 
 use crate::definition::{Kind, State};
 use crate::results::Gathered;
@@ -91,21 +89,34 @@ impl Query {
     }
 
     fn choose(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let mut chosen = BooleanArray::from(vec![true; rows.num_rows()]);
-        for (field, value) in &self.wanted {
-            chosen = and(&chosen, &not_distinct(rows.column(*field), &Scalar::new(value))?)?;
-        }
-        Ok(filter_record_batch(rows, &chosen)?)
+        self.wanted.iter().try_fold(rows.clone(), |rows, (field, value)| {
+            let chosen = Comparison::NotDistinct.apply(rows.column(*field), &Scalar::new(value))?;
+            Ok(filter_record_batch(&rows, &chosen)?)
+        })
     }
 
     fn rank(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let column = |field: usize, descending: bool| SortColumn {
-            values: rows.column(field).clone(),
-            options: Some(SortOptions { descending, nulls_first: false }),
-        };
         let window = self.state.kind.timing().map(|_| rows.num_columns() - 1);
-        let ties = (0..self.state.keys.len()).chain(window).chain([0]).map(|field| column(field, false));
-        let order = Vec::from_iter(self.by.map(|field| column(field, true)).into_iter().chain(ties));
-        Ok(take_record_batch(rows, &lexsort_to_indices(&order, Some(self.top))?)?)
+        let ties = (0..self.state.keys.len()).chain(window).chain([0]).map(|field| (field, false));
+        let mut columns = Vec::new();
+        for (field, is_descending) in self.by.map(|field| (field, true)).into_iter().chain(ties) {
+            let column = rows.column(field);
+            columns.push((column, comparator(column, column)?, is_descending));
+        }
+        let order = |&a: &u32, &b: &u32| {
+            let (a, b) = (a as usize, b as usize);
+            let mut orders = columns.iter().map(|(column, compare, is_descending)| {
+                let nulls_last = column.is_null(a).cmp(&column.is_null(b));
+                nulls_last.then_with(|| if *is_descending { compare(b, a) } else { compare(a, b) })
+            });
+            orders.find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
+        };
+        let mut ranked = Vec::from_iter(0..rows.num_rows() as u32);
+        if self.top < ranked.len() {
+            ranked.select_nth_unstable_by(self.top, order);
+            ranked.truncate(self.top);
+        }
+        ranked.sort_unstable_by(order);
+        Ok(take_record_batch(rows, &UInt32Array::from(ranked))?)
     }
 }

@@ -1,6 +1,5 @@
 //! Functions that choose among their arguments.
 
-use arrow::compute::kernels::cmp;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::nullif;
 use landfall_core::error::Result;
@@ -8,9 +7,10 @@ use landfall_core::error::Result;
 use super::{Function, function};
 use crate::cast::cast;
 use crate::coerce::{self, boolean, scalar, settle};
-use crate::compare::{Comparison, canonical, sought_among};
+use crate::compare::{canonical, sought_among};
 use crate::logic::{is_not_null, not_if};
 use crate::node::{Node, Step};
+use crate::order::Comparison;
 use crate::types;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -26,8 +26,8 @@ pub const FUNCTIONS: &[Function] = &[
     function(&["nullif"], &[scalar, scalar], null_if),
     function(&["isnull"], &[settle], |args| not_if(true, is_not_null(args)?)),
     function(&["isnotnull"], &[settle], is_not_null),
-    function(&["greatest"], &[scalar, scalar], |args| extreme(args, cmp::gt)).variadic(),
-    function(&["least"], &[scalar, scalar], |args| extreme(args, cmp::lt)).variadic(),
+    function(&["greatest"], &[scalar, scalar], |args| extreme(args, Comparison::Greater)).variadic(),
+    function(&["least"], &[scalar, scalar], |args| extreme(args, Comparison::Less)).variadic(),
     function(&["try"], &[Ok], |mut args| Ok(Node::new(args[0].data_type.clone(), Step::Try(args.remove(0).into())))),
 ];
 
@@ -44,7 +44,7 @@ fn null_if(mut args: Vec<Node>) -> Result<Node> {
     let returns = value.data_type.clone();
     Node::call_with_nulls(vec![value, sought_among(args.remove(0), &returns)?], returns, |call| {
         let values = call.args[0].spread(call.rows())?;
-        Ok(nullif(&values, &cmp::eq(&canonical(&values), &call.args[1])?)?)
+        Ok(nullif(&values, &Comparison::Equal.apply(&canonical(&values), &call.args[1])?)?)
     })
 }
 
@@ -53,8 +53,10 @@ fn extreme(args: Vec<Node>, beats: Comparison) -> Result<Node> {
     let returns = types::compared_as(args.iter().map(|arg| &arg.data_type))?;
     let args = args.into_iter().map(|arg| cast(arg, &returns)).collect::<Result<_>>()?;
     Node::call(args, returns, move |call| {
-        let first = call.args[0].spread(call.rows())?;
-        let best = call.args[1..].iter().try_fold(first, |best, next| zip(&beats(next, &best)?, next, &best))?;
+        let mut best = call.args[0].spread(call.rows())?;
+        for next in &call.args[1..] {
+            best = zip(&beats.apply(next, &best)?, next, &best)?;
+        }
         call.only_wanted(&best)
     })
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, make_comparator};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{SortOptions, interleave, take};
+use arrow::compute::{interleave, take};
 use arrow::datatypes::DataType::{self, Boolean, Int32, List, Map, Struct};
 use arrow::datatypes::{Field, FieldRef, Fields, Int32Type, Int64Type, UInt32Type};
 use landfall_core::error::{Error, Result, suggest};
@@ -15,6 +15,7 @@ use crate::call::{Call, Miss};
 use crate::coerce::{self, mismatch, scalar, settle};
 use crate::compare::{canonical, sought_among};
 use crate::node::Node;
+use crate::order::comparator;
 
 pub const FUNCTIONS: &[Function] = &[
     function(&["array"], &[Ok], array).variadic(),
@@ -66,7 +67,8 @@ fn array_element(call: &mut Call) -> Result<ArrayRef> {
 fn map_value(call: &mut Call) -> Result<ArrayRef> {
     let (parent, key) = (&call.args[0], &call.args[1]);
     let maps = parent.array.as_map();
-    let compare = make_comparator(&canonical(maps.keys()), &key.array, SortOptions::default())?;
+    let among = canonical(maps.keys());
+    let compare = comparator(&among, &key.array)?;
     let find = |row| span(maps.offsets(), parent.index(row)).rfind(|&entry| compare(entry, key.index(row)).is_eq());
     let picks = call.numbers::<UInt32Type>(|row| find(row).map(|pick| pick as u32).ok_or(Miss::Null))?;
     Ok(take(maps.values(), &picks, None)?)
@@ -101,7 +103,8 @@ fn array_contains(mut args: Vec<Node>) -> Result<Node> {
     Node::call_with_nulls(vec![args.remove(0), sought], Boolean, |call| {
         let (parent, sought) = (&call.args[0], &call.args[1]);
         let lists = parent.array.as_list::<i32>();
-        let compare = make_comparator(&canonical(lists.values()), &sought.array, SortOptions::default())?;
+        let among = canonical(lists.values());
+        let compare = comparator(&among, &sought.array)?;
         call.booleans(|row| {
             let mut elements = span(lists.offsets(), parent.index(row));
             Ok(!parent.is_null(row)

@@ -103,7 +103,7 @@ mod tests {
     use landfall_core::record::schema::parse_columns;
 
     use super::*;
-    use crate::hive::catalog::Naming;
+    use crate::hive::catalog::names::Naming;
 
     /// Whether a table that was made for `format` still passes with the property, on itself and on its SerDe.
     fn passes(format: &str, key: &str, value: &str) -> [bool; 2] {
