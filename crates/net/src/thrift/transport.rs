@@ -151,9 +151,16 @@ pub struct Outgoing<'a> {
     message: Vec<u8>,
 }
 
+// Thrift writes a few bytes at a time, and from other crates. As calls, those writes cost more than all else in a put.
 impl Write for Outgoing<'_> {
+    #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.message.write(bytes)
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.message.write_all(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
