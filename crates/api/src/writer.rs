@@ -33,6 +33,11 @@ pub trait Writer {
     /// What it wants done next, and when.
     fn due(&self) -> Option<Due>;
 
+    /// For people: what the rows that it has not committed wait for. A writer with upkeep must say so itself.
+    fn wait(&self) -> Option<Wait> {
+        self.due().filter(|due| due.duty == Duty::Commit).map(|due| Wait::Interval(due.at))
+    }
+
     /// Does what was `Duty::Upkeep`.
     async fn upkeep(&mut self) -> Result<()> {
         Ok(())
@@ -120,6 +125,14 @@ pub enum Duty {
     Commit,
     /// A sync or a heartbeat.
     Upkeep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// For the next regular commit.
+    Interval(Instant),
+    /// For their files to end, which may have no time set.
+    Rotation(Option<Instant>),
 }
 
 impl Due {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
+use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Wait, Writer};
 use landfall_core::config::Interval;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Position, Positions, Rows};
@@ -221,6 +221,16 @@ impl Writer for FileWriter {
             Due::upkeep(if enough { current.written_at } else { since + sync.interval.0 })
         });
         [self.ends_at(current).map(Due::commit), commit.map(Due::commit), hsync, check].into_iter().flatten().min()
+    }
+
+    fn wait(&self) -> Option<Wait> {
+        let current = self.current.as_ref()?;
+        let (since, ends_at) = (current.uncommitted_since?, self.ends_at(current));
+        if !current.rotation.files.is_tailed() {
+            return Some(Wait::Rotation(ends_at));
+        }
+        let at = since + self.namer.folder.settings.config.commit_interval.unwrap_or(DEFAULT_COMMIT_INTERVAL).0;
+        Some(Wait::Interval(ends_at.map_or(at, |end| end.min(at))))
     }
 
     fn memory_share(&self) -> f64 {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use landfall_api::claims::Owner;
-use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
+use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Wait, Writer};
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::{Account, Positions, Rows};
 use tokio::time::{Instant, sleep};
@@ -189,6 +189,11 @@ impl Writer for DeltaWriter {
         let Some(open) = &self.open else { return self.refused_at.map(|since| Due::commit(since + interval)) };
         let commit = Due::commit(open.begun_at + interval);
         Some(commit.min(Due::upkeep(open.heartbeat_at + HEARTBEAT_INTERVAL)))
+    }
+
+    fn wait(&self) -> Option<Wait> {
+        let since = self.open.as_ref().map(|open| open.begun_at).or(self.refused_at)?;
+        Some(Wait::Interval(since + self.warehouse.settings.config.commit_interval.0))
     }
 
     async fn upkeep(&mut self) -> Result<()> {
