@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod hdfs;
+pub mod iceberg;
 pub mod kafka;
 pub mod metastore;
 mod pipeline;
