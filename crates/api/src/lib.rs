@@ -7,6 +7,7 @@
 pub mod access;
 pub mod bolt;
 pub mod brokers;
+pub mod changes;
 pub mod claims;
 mod client;
 pub mod counters;

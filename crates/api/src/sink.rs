@@ -10,11 +10,13 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use indexmap::IndexMap;
-use landfall_core::error::{Locate, Result};
-use landfall_core::record::{Account, Partition, Positions, Reads, Rows};
+use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::changes::{holds_changes, key_name, may_be_mirrored, primary_key};
+use landfall_core::record::{Account, FieldSource, Partition, Positions, Reads, Rows};
 use landfall_expr::{Expression, Selection};
 
 use crate::access::Access;
+use crate::changes::Mirror;
 use crate::claims::Claim;
 use crate::kafka::{Producer, Subscription};
 use crate::limits::Limits;
@@ -31,8 +33,58 @@ pub struct Input<'a> {
 }
 
 impl Input<'_> {
+    /// Of changes, this is their log, which by default ends with `_op`.
     pub fn selection(&self) -> Result<Selection> {
-        Selection::plan(self.fields.unwrap_or(&["*".to_owned()]), self.schema).at("fields")
+        let lacks_op = !self.schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case("_op"));
+        self.select(if holds_changes(self.schema) && lacks_op { &["*", "_op"] } else { &["*"] })
+    }
+
+    /// Instead of the `selection`, for a sink that can update and delete. `None` if the rows are not changes.
+    pub fn mirror(&self) -> Result<Option<Mirror>> {
+        if !self.is_mirrored() {
+            return Ok(None);
+        }
+        primary_key(self.schema, self.schema).at("input")?;
+        let selection = self.values()?;
+        Ok(Some(Mirror { key: primary_key(self.schema, selection.schema()).at("fields")?, selection }))
+    }
+
+    /// Whether a sink that can update and delete is to do so.
+    pub fn is_mirrored(&self) -> bool {
+        may_be_mirrored(self.schema)
+    }
+
+    /// The fields of a sink that can update and delete, and names its rows apart from those.
+    pub fn values(&self) -> Result<Selection> {
+        if self.is_mirrored() { self.select(&["*"]) } else { self.selection() }
+    }
+
+    /// Plans the SQL that names a sink's row. In a mirror, that must be the same for all changes to one row of the source.
+    pub fn row_name(&self, sql: &str) -> Result<Expression> {
+        let name = Expression::plan(sql, self.schema)?;
+        if !self.is_mirrored() {
+            return Ok(name);
+        }
+        let (key, read) = (primary_key(self.schema, self.schema)?, name.fields());
+        for (source, field) in FieldSource::all(self.schema) {
+            let is_stable = key_name(&field).is_some()
+                || matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::Key);
+            let is_needed = matches!(source, FieldSource::Column(column) if key.contains(&column));
+            let fault = match read.contains(&source) {
+                true if !is_stable => "is not in the primary key, so a change could not find the row that it replaces",
+                false if is_needed && !read.contains(&FieldSource::Key) => {
+                    "is in the primary key, and without it several rows would have one name"
+                }
+                _ => continue,
+            };
+            return Err(Error::setup(format_args!("`{}` {fault}", field.name())));
+        }
+        Ok(name)
+    }
+
+    fn select(&self, default: &[&str]) -> Result<Selection> {
+        let default = Vec::from_iter(default.iter().map(|&item| item.to_owned()));
+        Selection::plan(self.fields.unwrap_or(&default), self.schema).at("fields")
     }
 
     /// Plans the table of names and SQL under `key`.
@@ -146,6 +198,16 @@ pub trait SinkPlan: Send + Sync {
     /// values that later records have replaced.
     fn partial_columns(&self) -> Range<usize> {
         0..0
+    }
+
+    /// If it [mirrors changes](crate::changes): the columns of prepared rows that tell which stored row each changes.
+    fn primary_key(&self) -> Option<&[usize]> {
+        None
+    }
+
+    /// Whether what the pipeline writes during a replay wins over the replay's rows, by the time in their `routing`.
+    fn is_fenced_by_time(&self) -> bool {
+        false
     }
 
     /// Prepared rows as the writer would store them, for people to see.

@@ -74,6 +74,7 @@ impl FanOut {
         let parts = rows.parts.iter().map(inherit).chain([numbers.into()]).collect();
         Ok(Rows {
             routing: None,
+            changes: None,
             parts,
             ..Rows::new(rows.source.clone(), inherit(&rows.origins), Schema::new(fields).into(), columns)?
         })

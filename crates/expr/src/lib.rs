@@ -8,6 +8,7 @@ mod arithmetic;
 mod bind;
 mod call;
 mod cast;
+mod changes;
 mod coerce;
 mod compare;
 mod constant;
@@ -34,12 +35,13 @@ mod types;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, SchemaRef};
 use landfall_core::error::Result;
 use landfall_core::record::schema::children;
 use landfall_core::record::text::shorten;
-use landfall_core::record::{Account, Reads, Rows};
+use landfall_core::record::{Account, FieldSource, Reads, Rows};
 
 pub use self::aggregate::AggregateCall;
 pub use self::order::{Comparison, comparator};
@@ -73,6 +75,11 @@ impl Expression {
         self.member.map_or(&self.root.data_type, |member| children(&self.root.data_type)[member].data_type())
     }
 
+    /// Those that it names.
+    pub fn fields(&self) -> Vec<FieldSource> {
+        Node::fields([&*self.root])
+    }
+
     /// Its type in a stateful bolt's fingerprint. Stored state has a `concat` of bytes as a STRING, with the same keys.
     pub fn stored_type(&self) -> &DataType {
         if self.root.joins_bytes { &DataType::Utf8 } else { self.data_type() }
@@ -92,8 +99,16 @@ impl Condition {
         Node::reads([&*self.0.root])
     }
 
-    /// The rows for which it is true. Those for which it is false or NULL are filtered.
+    /// The rows for which it is true. Those for which it is false or NULL are filtered, or of changes, deleted.
     pub fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
+        match &rows.changes {
+            Some(changes) => changes::filter(self, rows, changes, account),
+            None => self.apply_plainly(rows, account),
+        }
+    }
+
+    /// Takes changes for rows like any other.
+    pub fn apply_plainly(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let mut screen = Screen::new(rows, account);
         let mut keep = crate::three_valued::rows_where(screen.evaluate(&self.0)?.as_boolean(), true);
         let mut filtered = !&keep;
@@ -113,11 +128,13 @@ struct Screen<'a> {
     passed: Option<Vec<bool>>,
     /// The last root and its values, so that a shared one is evaluated once.
     last: Option<(Arc<Node>, ArrayRef)>,
+    /// The rows in which a fault only makes the value null.
+    spared: Option<BooleanBuffer>,
 }
 
 impl<'a> Screen<'a> {
     fn new(rows: &'a Rows, account: &'a mut Account) -> Self {
-        Self { rows, account, passed: None, last: None }
+        Self { rows, account, passed: None, last: None, spared: None }
     }
 
     /// A value for every row, though that of a rejected row means nothing.
@@ -132,13 +149,25 @@ impl<'a> Screen<'a> {
     fn evaluate_root(&mut self, expression: &Expression) -> Result<ArrayRef> {
         let sql = &expression.sql;
         let (values, faults) = expression.root.evaluate(self.rows).map_err(|error| error.at(sql))?;
+        let mut voided: Option<Vec<bool>> = None;
         for fault in faults {
-            let passed = self.passed.get_or_insert_with(|| vec![true; values.len()]);
-            if std::mem::take(&mut passed[fault.row]) {
-                self.account.reject_row(self.rows, fault.row, format!("{sql}: {}", fault.cause));
+            if self.spared.as_ref().is_some_and(|spared| spared.value(fault.row)) {
+                voided.get_or_insert_with(|| vec![false; values.len()])[fault.row] = true;
+            } else {
+                self.reject(fault.row, format!("{sql}: {}", fault.cause));
             }
         }
-        Ok(values)
+        Ok(match voided {
+            Some(voided) => nullif(&values, &voided.into())?,
+            None => values,
+        })
+    }
+
+    fn reject(&mut self, row: usize, reason: String) {
+        let passed = self.passed.get_or_insert_with(|| vec![true; self.rows.len()]);
+        if std::mem::take(&mut passed[row]) {
+            self.account.reject_row(self.rows, row, reason);
+        }
     }
 
     /// `None` if every row passed.

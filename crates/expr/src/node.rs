@@ -95,6 +95,10 @@ impl Node {
         call.faults.first().map_or_else(|| Ok(Self::constant(value)), |fault| Err(Error::setup(&fault.cause)))
     }
 
+    pub fn step(&self) -> &Step {
+        &self.step
+    }
+
     pub fn as_constant(&self) -> Option<&ArrayRef> {
         if let Step::Constant(value) = &self.step { Some(value) } else { None }
     }
@@ -112,11 +116,16 @@ impl Node {
 
     /// The columns that any of `nodes` names.
     pub fn reads<'a>(nodes: impl IntoIterator<Item = &'a Self>) -> Reads {
-        let (mut unseen, mut columns) = (Vec::from_iter(nodes), Vec::new());
+        Self::fields(nodes).into_iter().fold(Reads::NONE, |reads, field| reads.and(&field.reads()))
+    }
+
+    /// The same, and the fields that are no columns.
+    pub fn fields<'a>(nodes: impl IntoIterator<Item = &'a Self>) -> Vec<FieldSource> {
+        let (mut unseen, mut fields) = (Vec::from_iter(nodes), Vec::new());
         while let Some(node) = unseen.pop() {
             match &node.step {
-                Step::Field(FieldSource::Column(column)) => columns.push(*column),
-                Step::Field(_) | Step::Constant(_) => {}
+                Step::Field(field) => fields.push(*field),
+                Step::Constant(_) => {}
                 Step::Call { args: parts, .. } | Step::Coalesce(parts) => unseen.extend(parts),
                 Step::Case { subject, arms, otherwise } => {
                     unseen.extend(subject.iter().chain([otherwise]).map(Box::as_ref));
@@ -126,7 +135,7 @@ impl Node {
                 Step::Try(inner) => unseen.push(inner),
             }
         }
-        Reads::Only(columns.into_iter().collect())
+        fields
     }
 
     /// A value for each row, and the faults in the order in which they arose.

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::array::BooleanArray;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use landfall_core::error::{Error, Result};
+use landfall_core::record::changes::{as_key, key_name};
 use landfall_core::record::schema::children;
 use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use sqlparser::ast::{AccessExpr, Expr};
 
 use crate::node::{Node, Step};
 use crate::syntax::{self, Mistake};
-use crate::{Expression, Screen, bind, coerce};
+use crate::{Expression, Screen, bind, changes, coerce};
 
 pub struct Selection {
     expressions: Vec<Expression>,
@@ -80,8 +81,12 @@ impl Selection {
     /// Also says which rows passed, unless all did.
     fn evaluate(&self, rows: &Rows, account: &mut Account) -> Result<(Rows, Option<BooleanArray>)> {
         let mut screen = Screen::new(rows, account);
-        let columns = self.expressions.iter().map(|expression| screen.evaluate(expression)).collect::<Result<_>>()?;
-        let selected = rows.with_columns(self.schema.clone(), columns)?;
+        let selected = if let Some(changes) = &rows.changes {
+            changes::select(&self.expressions, &self.schema, changes, &mut screen)?
+        } else {
+            let columns = self.expressions.iter().map(|expression| screen.evaluate(expression));
+            rows.with_columns(self.schema.clone(), columns.collect::<Result<_>>()?)?
+        };
         Ok(match screen.passed() {
             Some(passed) => (selected.keep(&passed)?, Some(passed)),
             None => (selected, None),
@@ -118,7 +123,12 @@ fn column(item: &str, input: &Schema) -> Result<(FieldRef, Expression)> {
         }
         let name = alias.or_else(|| member_name(tree)).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| at_item(Error::setup("this field needs a name; add `AS name` after it")))?;
-        Ok(named(&name, expression))
+        let key = match expression.root.step() {
+            Step::Field(FieldSource::Column(column)) => key_name(input.field(*column)),
+            _ => None,
+        };
+        let (field, expression) = named(&name, expression);
+        Ok((key.map_or_else(|| field.clone(), |key| as_key((*field).clone(), key).into()), expression))
     })
 }
 

@@ -162,7 +162,14 @@ impl AsyncBolt for Exec {
         let (parents, columns) = (UInt32Array::from(parents), take_record_batch(&columns, &UInt32Array::from(picks))?);
         let inherit = |numbers: &UInt32Array| Ok(take(numbers, &parents, None)?.as_primitive().clone());
         let parts = rows.parts.iter().map(inherit).chain([Ok(numbers.into())]).collect::<Result<_>>()?;
-        Ok(Rows { source: rows.source.clone(), origins: inherit(&rows.origins)?, parts, columns, routing: None })
+        Ok(Rows {
+            source: rows.source.clone(),
+            origins: inherit(&rows.origins)?,
+            parts,
+            columns,
+            routing: None,
+            changes: None,
+        })
     }
 }
 

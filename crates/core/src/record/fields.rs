@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, BinaryBuilder, Int32Array, Int64Array, MapBu
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
+use super::changes::{Op, before_field, holds_changes};
 use super::rows::Rows;
 use super::schema::{TIMESTAMP, map_of};
 use super::timestamp::{MILLI, Timestamp};
@@ -23,6 +24,9 @@ pub enum FieldSource {
     Value,
     Headers,
     Type,
+    /// Only over changes, as is the next.
+    Op,
+    Before,
 }
 
 static KAFKA_FIELDS: LazyLock<[(FieldSource, FieldRef); 8]> = LazyLock::new(|| {
@@ -43,7 +47,9 @@ impl FieldSource {
     /// Every field that can be named over rows of `schema`: its columns first.
     pub fn all(schema: &Schema) -> impl Iterator<Item = (Self, FieldRef)> {
         let columns = (0..).map(Self::Column).zip(schema.fields().iter().cloned());
-        columns.chain(KAFKA_FIELDS.iter().cloned())
+        let op = holds_changes(schema).then(|| (Self::Op, Arc::new(Field::new("_op", DataType::Utf8, true))));
+        let before = before_field(schema).map(|field| (Self::Before, Arc::new(field)));
+        columns.chain(KAFKA_FIELDS.iter().cloned()).chain(op).chain(before)
     }
 
     /// Names match whatever their case, as in Hive, and may stand in backticks.
@@ -76,6 +82,10 @@ impl FieldSource {
             Self::Value => take(&source.values, &rows.origins, None)?,
             Self::Headers => headers(rows)?,
             Self::Type => take(source.record_types.get().ok_or_else(no_types)?, &rows.origins, None)?,
+            Self::Op => Arc::new(StringArray::from_iter_values(
+                rows.changes.as_ref().ok_or_else(no_changes)?.ops().map(Op::name),
+            )),
+            Self::Before => rows.changes.as_ref().and_then(|changes| changes.before.clone()).ok_or_else(no_changes)?,
         })
     }
 }
@@ -115,6 +125,10 @@ fn no_types() -> Error {
         "`_type` is known only where each type of record has its own columns; leave out `spout.schema`, and give \
          `format.subject` as a template or not at all",
     )
+}
+
+fn no_changes() -> Error {
+    Error::halt("internal error: the rows have no `_op` or `_before`")
 }
 
 fn headers(rows: &Rows) -> Result<ArrayRef> {

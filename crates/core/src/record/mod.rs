@@ -1,5 +1,6 @@
 //! What flows through a pipeline, and how far it has come. No I/O.
 
+pub mod changes;
 mod fields;
 mod headed;
 mod interner;

@@ -1,13 +1,16 @@
 //! Decoded rows that remember which record each came from, and the account of those that left.
 
+use std::convert::Infallible;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch, take, take_record_batch};
 use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
 
+use super::changes::{Changes, Op};
 use super::raw::RawBatch;
 use crate::error::Result;
 
@@ -22,6 +25,8 @@ pub struct Rows {
     pub columns: RecordBatch,
     /// Named columns that tell a sink's writer where each row goes. They are not written.
     pub routing: Option<RecordBatch>,
+    /// What each row does, if the rows are a database's changes.
+    pub changes: Option<Arc<Changes>>,
 }
 
 impl Rows {
@@ -31,13 +36,13 @@ impl Rows {
     pub fn new(source: Arc<RawBatch>, origins: UInt32Array, schema: SchemaRef, columns: Vec<ArrayRef>) -> Result<Self> {
         let options = RecordBatchOptions::new().with_row_count(Some(origins.len()));
         let columns = RecordBatch::try_new_with_options(schema, columns, &options)?;
-        Ok(Self { source, origins, parts: Vec::new(), columns, routing: None })
+        Ok(Self { source, origins, parts: Vec::new(), columns, routing: None, changes: None })
     }
 
     /// Rows that were gathered from many batches, and have no source to look into. Each passes for a record of its own.
     pub fn loose(columns: RecordBatch) -> Self {
         let origins = (0..columns.num_rows() as u32).collect();
-        Self { source: RawBatch::blank(0), origins, parts: Vec::new(), columns, routing: None }
+        Self { source: RawBatch::blank(0), origins, parts: Vec::new(), columns, routing: None, changes: None }
     }
 
     /// A row for each record, with no columns.
@@ -68,7 +73,7 @@ impl Rows {
     /// The same rows with other columns.
     pub fn with_columns(&self, schema: SchemaRef, columns: Vec<ArrayRef>) -> Result<Self> {
         let rows = Self::new(self.source.clone(), self.origins.clone(), schema, columns)?;
-        Ok(Self { parts: self.parts.clone(), routing: self.routing.clone(), ..rows })
+        Ok(Self { parts: self.parts.clone(), routing: self.routing.clone(), changes: self.changes.clone(), ..rows })
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
@@ -78,6 +83,10 @@ impl Rows {
             parts: self.parts.iter().map(|parts| parts.slice(rows.start, rows.len())).collect(),
             columns: self.columns.slice(rows.start, rows.len()),
             routing: self.routing.as_ref().map(|routing| routing.slice(rows.start, rows.len())),
+            changes: self.changes.as_ref().map(|changes| {
+                let Ok(changes) = changes.pick(|all| Ok::<_, Infallible>(all.slice(rows.start, rows.len())));
+                changes
+            }),
         }
     }
 
@@ -105,6 +114,7 @@ impl Rows {
             parts: self.parts.iter().map(kept).collect::<Result<_>>()?,
             columns: filter_record_batch(&self.columns, keep)?,
             routing: self.routing.as_ref().map(|routing| filter_record_batch(routing, keep)).transpose()?,
+            changes: self.changes.as_ref().map(|changes| changes.pick(|all| filter(all, keep))).transpose()?,
         })
     }
 
@@ -117,7 +127,32 @@ impl Rows {
             parts: self.parts.iter().map(taken).collect::<Result<_>>()?,
             columns: take_record_batch(&self.columns, rows)?,
             routing: self.routing.as_ref().map(|routing| take_record_batch(routing, rows)).transpose()?,
+            changes: self.changes.as_ref().map(|changes| changes.pick(|all| take(all, rows, None))).transpose()?,
         })
+    }
+
+    /// The index of each row in `all`, which these are some of.
+    pub fn places_in<'a>(&'a self, all: &'a Self) -> impl Iterator<Item = usize> + 'a {
+        let mut places = 0..all.len();
+        (0..self.len()).filter_map(move |row| {
+            places.find(|&place| {
+                all.origin(place) == self.origin(row)
+                    && all.parts.iter().zip(&self.parts).all(|(theirs, own)| theirs.value(place) == own.value(row))
+            })
+        })
+    }
+
+    /// Of changes: makes a delete of each `dropped` row that may have an earlier state, which is any but an insert.
+    pub fn as_deletes(&self, dropped: &BooleanBuffer) -> Self {
+        let Some(changes) = &self.changes else { return self.clone() };
+        let ops = changes.ops().zip(dropped).map(|(op, is_dropped)| match op {
+            Op::Update | Op::Upsert | Op::Snapshot if is_dropped => Op::Delete,
+            _ => op,
+        });
+        let mut changes = changes.with_ops(ops);
+        let whole = !&changes.removals();
+        changes.absent.iter_mut().flatten().for_each(|absent| *absent = (absent.values() & &whole).into());
+        Self { changes: Some(Arc::new(changes)), ..self.clone() }
     }
 
     /// Rejects each row for which `fault` gives a reason, and returns the others.

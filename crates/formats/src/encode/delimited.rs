@@ -293,6 +293,7 @@ mod tests {
             parts: Vec::new(),
             columns,
             routing: None,
+            changes: None,
         };
         let mut out = Vec::new();
         let mut encode = format.encoder(&rows).unwrap();

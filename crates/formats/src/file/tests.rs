@@ -41,7 +41,7 @@ fn format(toml: &str) -> FileFormat {
 /// Each record has three rows.
 fn rows(columns: RecordBatch) -> Rows {
     let origins = (0..columns.num_rows() as u32).map(|row| row / 3).collect();
-    Rows { source: RawBatch::of(&[]), origins, parts: Vec::new(), columns, routing: None }
+    Rows { source: RawBatch::of(&[]), origins, parts: Vec::new(), columns, routing: None, changes: None }
 }
 
 fn column(values: impl Array + 'static) -> Rows {

@@ -1,0 +1,220 @@
+//! What the changes of one commit come to for each key.
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::interleave;
+use landfall_core::error::{Error, Result};
+use landfall_core::record::{Headed, Interner, Rows};
+
+use super::key::key_bytes;
+use crate::writer::{Refusals, Sent};
+
+/// A batch, and a row in it.
+type Place = (u32, u32);
+
+/// All rows that it is given have the same columns.
+pub struct NetChanges {
+    key: Vec<usize>,
+    batches: Vec<Batch>,
+    ids: Interner,
+    /// By the key's id.
+    entries: Vec<Entry>,
+    bytes: usize,
+}
+
+struct Batch {
+    columns: RecordBatch,
+    keys: BinaryArray,
+    /// The rows with their records, if some lack columns and so may have to be refused.
+    partial: Option<Rows>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// The last whole row or delete, and whether it is a delete.
+    base: Option<(Place, bool)>,
+    /// The partial updates since.
+    updates: Vec<Place>,
+}
+
+/// One row for each key, in the order in which the keys first came.
+pub struct Net {
+    /// As [`key_bytes`] gives them. Each key's stored row, if it has one, is to be deleted.
+    pub keys: BinaryArray,
+    /// Those that are no deletes are to be inserted.
+    pub rows: RecordBatch,
+    pub is_delete: BooleanArray,
+    /// By column: the rows that must take its value from their stored row. See [`Self::partial_rows`] and [`Self::fill`].
+    pub absent: Vec<Option<BooleanArray>>,
+}
+
+impl NetChanges {
+    /// `key` is the primary key's columns.
+    pub fn new(key: Vec<usize>) -> Self {
+        Self { key, batches: Vec::new(), ids: Interner::default(), entries: Vec::new(), bytes: 0 }
+    }
+
+    /// Takes all the rows. It keeps their columns until the end, those of outdated rows too.
+    pub fn add(&mut self, rows: &Rows) -> Result<()> {
+        let changes = rows.changes.as_ref().ok_or_else(|| Error::halt("internal error: the rows are no changes"))?;
+        let keys = key_bytes(&Vec::from_iter(self.key.iter().map(|&column| rows.columns.column(column).clone())))?;
+        let (batch, mut ids, mut has_partial) = (self.batches.len() as u32, Vec::with_capacity(rows.len()), false);
+        self.ids.number(Headed::all(&keys), &mut ids);
+        for (row, id) in ids.into_iter().enumerate() {
+            if id as usize == self.entries.len() {
+                self.entries.push(Entry::default());
+            }
+            let (entry, place) = (&mut self.entries[id as usize], (batch, row as u32));
+            if changes.is_partial(row) {
+                entry.updates.push(place);
+                has_partial = true;
+            } else {
+                *entry = Entry { base: Some((place, changes.is_delete(row))), updates: Vec::new() };
+            }
+        }
+        let partial = has_partial.then(|| rows.clone());
+        self.bytes += rows.columns.get_array_memory_size() + 2 * keys.get_array_memory_size();
+        self.bytes += partial.as_ref().map_or(0, |rows| rows.source.memory_size());
+        self.batches.push(Batch { columns: rows.columns.clone(), keys, partial });
+        Ok(())
+    }
+
+    /// Whether it has been given no rows.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// What it holds. [`Self::finish`] needs as much again at most.
+    pub fn memory_size(&self) -> usize {
+        self.bytes + self.entries.capacity() * (size_of::<Entry>() + 32)
+    }
+
+    /// Whether some key has only partial updates, which must be laid over its stored row.
+    pub fn needs_stored_rows(&self) -> bool {
+        self.entries.iter().any(|entry| entry.base.is_none() && !entry.updates.is_empty())
+    }
+
+    /// For `Writer::send`: takes out the partial updates that have no row to update, since nulls would stand for values
+    /// that the source has. `is_stored` is asked about the keys that have nothing but partial updates here.
+    pub fn refuse_orphans(&mut self, mut is_stored: impl FnMut(&[u8]) -> bool) -> Result<Vec<Sent>> {
+        let mut orphans = Vec::new();
+        for entry in &mut self.entries {
+            let Some(&(batch, row)) = entry.updates.first() else { continue };
+            let key = self.batches[batch as usize].keys.value(row as usize);
+            if entry.base.map_or_else(|| !is_stored(key), |(_, is_delete)| is_delete) {
+                orphans.append(&mut entry.updates);
+            }
+        }
+        orphans.sort_unstable();
+        let mut refusals = Refusals::default();
+        for own in orphans.chunk_by(|one, next| one.0 == next.0) {
+            let Some(rows) = &self.batches[own[0].0 as usize].partial else { continue };
+            refusals.screen(rows, |row| {
+                own.binary_search(&(own[0].0, row as u32)).ok()?;
+                let (changes, fields) = (rows.changes.as_ref()?, rows.columns.schema_ref().fields());
+                let name = fields[(0..fields.len()).find(|&column| changes.is_absent(column, row))?].name();
+                Some(format!("the change lacks the value of `{name}`, and the table has no row to take it from"))
+            })?;
+        }
+        Ok(refusals.take())
+    }
+
+    /// Leaves it empty. `None` if no key is changed. It comes after [`Self::refuse_orphans`].
+    pub fn finish(&mut self) -> Result<Option<Net>> {
+        let Self { batches, mut entries, .. } = std::mem::replace(self, Self::new(self.key.clone()));
+        entries.retain(|entry| entry.base.is_some() || !entry.updates.is_empty());
+        let Some(first) = batches.first().filter(|_| !entries.is_empty()) else { return Ok(None) };
+        let wide = |(batch, row): Place| (batch as usize, row as usize);
+        let oldest = entries.iter().map(|entry| wide(entry.base.map_or_else(|| entry.updates[0], |(place, _)| place)));
+        let oldest = Vec::from_iter(oldest);
+        let updated = Vec::from_iter(entries.iter().enumerate().filter(|(_, entry)| !entry.updates.is_empty()));
+        let (mut columns, mut absent) = (Vec::new(), Vec::new());
+        for column in 0..first.columns.num_columns() {
+            let has_value = |&(batch, row): &(usize, usize)| {
+                let changes = batches[batch].partial.as_ref().and_then(|rows| rows.changes.as_ref());
+                !changes.is_some_and(|changes| changes.is_absent(column, row))
+            };
+            let (mut picks, mut lacks) = (oldest.clone(), None);
+            for &(row, entry) in &updated {
+                match entry.updates.iter().rev().copied().map(wide).find(has_value) {
+                    Some(place) => picks[row] = place,
+                    None if entry.base.is_none() => lacks.get_or_insert_with(|| vec![false; picks.len()])[row] = true,
+                    None => {}
+                }
+            }
+            let sources = Vec::from_iter(batches.iter().map(|batch| batch.columns.column(column).as_ref()));
+            columns.push(interleave(&sources, &picks)?);
+            absent.push(lacks.map(BooleanArray::from));
+        }
+        let keys = interleave(&Vec::from_iter(batches.iter().map(|batch| &batch.keys as &dyn Array)), &oldest)?;
+        let is_delete = entries.iter().map(|entry| entry.base.is_some_and(|(_, is_delete)| is_delete));
+        Ok(Some(Net {
+            keys: keys.as_binary().clone(),
+            rows: RecordBatch::try_new(first.columns.schema(), columns)?,
+            is_delete: Vec::from_iter(is_delete).into(),
+            absent,
+        }))
+    }
+}
+
+impl Net {
+    /// The rows that lack some column, ascending.
+    pub fn partial_rows(&self) -> UInt32Array {
+        let masks = Vec::from_iter(self.absent.iter().flatten());
+        let rows = (0..self.rows.num_rows()).filter(|&row| masks.iter().any(|absent| absent.value(row)));
+        UInt32Array::from_iter_values(rows.map(|row| row as u32))
+    }
+
+    /// Completes a column. `stored` has the type of that column, and a value for each of the [`Self::partial_rows`] as
+    /// they were before any column was filled, which are `rows`.
+    pub fn fill(&mut self, column: usize, rows: &UInt32Array, stored: &ArrayRef) -> Result<()> {
+        let Some(absent) = self.absent[column].take() else { return Ok(()) };
+        let mut picks = Vec::from_iter((0..self.rows.num_rows()).map(|row| (0, row)));
+        for (place, &row) in rows.values().iter().enumerate().filter(|&(_, &row)| absent.value(row as usize)) {
+            picks[row as usize] = (1, place);
+        }
+        let mut columns = self.rows.columns().to_vec();
+        columns[column] = interleave(&[columns[column].as_ref(), stored.as_ref()], &picks)?;
+        self.rows = RecordBatch::try_new(self.rows.schema(), columns)?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::StringArray;
+    use landfall_core::record::changes::{Changes, Op};
+
+    use super::*;
+
+    /// Each change is a key and two values. `_` is an absent one, and a key alone is a delete.
+    fn changes(list: &[&str]) -> Rows {
+        let cells = |column: usize| list.iter().map(move |change| change.get(column..=column));
+        let values = |column| {
+            let values = StringArray::from_iter(cells(column).map(|cell| cell.filter(|&cell| cell != "_")));
+            (column.to_string(), Arc::new(values) as ArrayRef, true)
+        };
+        let mut changes = Changes::new(cells(1).map(|cell| cell.map_or(Op::Delete, |_| Op::Update)));
+        changes.absent.extend((0..3).map(|column| Some(cells(column).map(|cell| Some(cell == Some("_"))).collect())));
+        let columns = RecordBatch::try_from_iter_with_nullable((0..3).map(values)).unwrap();
+        Rows { changes: Some(changes.into()), ..Rows::loose(columns) }
+    }
+
+    #[test]
+    fn each_key_comes_to_its_net_change() {
+        let mut net = NetChanges::new(vec![0]);
+        net.add(&changes(&["a11", "b11", "c1_", "d1_", "e", "f_1"])).unwrap();
+        net.add(&changes(&["a_2", "b", "c2_", "e1_", "f2_"])).unwrap();
+        let refused = net.refuse_orphans(|key| !key.ends_with(b"d")).unwrap();
+        assert_eq!(Vec::from_iter(refused.iter().map(|sent| sent.refused[0].record)), [3, 3]);
+
+        let mut net = net.finish().unwrap().unwrap();
+        let partial = net.partial_rows();
+        assert_eq!(partial.values(), &[2]);
+        net.fill(2, &partial, &(Arc::new(StringArray::from(vec!["s"])) as ArrayRef)).unwrap();
+        let text = |row| String::from_iter(net.rows.columns().iter().map(|cells| cells.as_string::<i32>().value(row)));
+        assert_eq!(Vec::from_iter((0..net.keys.len()).map(text)), ["a12", "b", "c2s", "e", "f21"]);
+        assert_eq!(net.is_delete, BooleanArray::from(vec![false, true, false, true, false]));
+    }
+}
