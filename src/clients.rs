@@ -8,7 +8,7 @@ use landfall_api::kafka::Kafka;
 use landfall_hbase::HBaseCounters;
 use landfall_hbase::client::HBase;
 use landfall_lake::hive::metastore::Metastore;
-use landfall_lake::store::{FileSystem, Store};
+use landfall_lake::store::{FileSystem, Store, Stores};
 use landfall_push::email::Smtp;
 use landfall_push::solr::Solr;
 
@@ -16,6 +16,7 @@ use landfall_push::solr::Solr;
 pub struct Clients {
     pub kafka: Client<dyn Kafka>,
     pub hdfs: Client<dyn FileSystem>,
+    pub stores: Stores,
     pub hbase: Client<dyn HBase>,
     pub metastore: Client<dyn Metastore>,
     pub solr: Client<Solr>,

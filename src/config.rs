@@ -14,7 +14,9 @@ use landfall_formats::registry::RegistryConfig;
 use landfall_hbase::client::HBaseConfig;
 use landfall_kafka::KafkaConfig;
 use landfall_lake::hive::metastore::{self, HiveConfig};
+use landfall_lake::store::Stores;
 use landfall_lake::store::hdfs::{self, HdfsConfig};
+use landfall_lake::store::s3::{self, S3Config};
 use landfall_net::kerberos::KerberosConfig;
 use landfall_push::email::{self, SmtpConfig};
 use landfall_push::solr::{self, SolrConfig};
@@ -62,6 +64,8 @@ pub struct PipelineConfig {
     kafka: Option<KafkaConfig>,
     /// For HDFS and Hive sinks.
     hdfs: Option<HdfsConfig>,
+    /// For files and tables in S3. Without it, the usual `AWS_` variables count.
+    s3: Option<S3Config>,
     /// For HBase sinks, `lookup` and `start_from`.
     hbase: Option<HBaseConfig>,
     /// The metastore.
@@ -88,9 +92,11 @@ impl PipelineConfig {
 
     /// Checks the sections that are there. One that is missing is an error only for those who need it.
     pub fn clients(&self) -> Result<Clients> {
+        let hdfs = hdfs::connect(self.hdfs.as_ref())?;
         Ok(Clients {
             kafka: landfall_kafka::connect(self.kafka.as_ref(), self.spout.group(&self.name), self.spout.fetcher)?,
-            hdfs: hdfs::connect(self.hdfs.as_ref())?,
+            stores: Stores::new(hdfs.clone(), s3::connect(self.s3.as_ref())?),
+            hdfs,
             hbase: landfall_hbase::client::connect(self.hbase.as_ref())?,
             metastore: metastore::connect(self.hive.as_ref())?,
             solr: solr::connect(self.solr.as_ref())?,

@@ -8,6 +8,7 @@ use landfall_api::dead_letters::DeadLetters;
 use landfall_api::sink::{Guarantee, Input, SinkPlan};
 use landfall_core::error::Result;
 use landfall_engine::plan::{BoltOutline, PlannedBolt, SinkOutline};
+use landfall_lake::folder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -62,7 +63,9 @@ types! {
 
 types! {
     SinkType(&Input<'_>) -> Box<dyn SinkPlan> {
-        hdfs: "Files in HDFS.", landfall_lake::folder::Config [hdfs_store(), metastore, kafka];
+        hdfs: "Files in HDFS.", folder::Config [stores, metastore, kafka];
+        local: "Files on this machine's disk.", folder::OnDisk<folder::Config> [stores, metastore, kafka];
+        s3: "Files in an S3 bucket.", folder::InBucket<folder::Config> [stores, metastore, kafka];
         hbase: "Rows of an HBase table.", landfall_hbase::sink::Config [hbase];
         hive: "Rows of a transactional Hive table.", landfall_lake::hive::acid::Config [hdfs, metastore];
         kafka: "Records in Kafka topics.", landfall_kafka::sink::Config [kafka];
@@ -90,6 +93,8 @@ impl SinkType {
     pub fn outline(&self, keys: &serde_json::Value) -> SinkOutline {
         let (server, place, guarantee) = match self {
             Self::hdfs(_) => ("HDFS", "path", Guarantee::OwnStore),
+            Self::local(_) => ("local", "path", Guarantee::OwnStore),
+            Self::s3(_) => ("S3", "path", Guarantee::OwnStore),
             Self::hive(_) => ("Hive", "table", Guarantee::OwnStore),
             Self::kafka(_) => ("Kafka", "topic", Guarantee::GroupTransaction),
             Self::hbase(_) => ("HBase", "table", Guarantee::Repeatable),
@@ -98,8 +103,8 @@ impl SinkType {
             Self::webhook(_) => ("webhook", "url", Guarantee::AtLeastOnce),
         };
         let format = keys["format"].get("type").unwrap_or(&keys["format"]).as_str().filter(|_| place == "path");
-        let output =
-            json!([self.name(), keys[place], keys["prefix"], keys["extension"], format, keys["family"]]).to_string();
+        let within = &keys[if matches!(self, Self::s3(_)) { "bucket" } else { "family" }];
+        let output = json!([self.name(), keys[place], keys["prefix"], keys["extension"], format, within]).to_string();
         // A URL may hold a secret.
         let shown = keys[place].as_str().filter(|_| place != "url");
         let topic = shown.filter(|name| place == "topic" && !name.contains('{')).map(str::to_owned);
@@ -118,16 +123,23 @@ impl SinkType {
 #[serde(rename_all = "snake_case")]
 pub enum DeadLetterType {
     /// JSON lines in HDFS.
-    Hdfs(landfall_lake::folder::DeadLetterConfig),
+    Hdfs(folder::DeadLetterConfig),
+    /// JSON lines on this machine's disk.
+    Local(folder::OnDisk<folder::DeadLetterConfig>),
+    /// JSON lines in an S3 bucket.
+    S3(folder::InBucket<folder::DeadLetterConfig>),
     /// The records themselves, with headers that say what went wrong.
     Kafka(landfall_kafka::sink::DeadLetterConfig),
 }
 
 impl DeadLetterType {
     pub fn plan(self, clients: &Clients) -> Result<DeadLetters> {
+        let Clients { stores, metastore, kafka, .. } = clients.clone();
         match self {
-            Self::Hdfs(config) => config.plan(clients.hdfs_store(), clients.metastore.clone(), clients.kafka.clone()),
-            Self::Kafka(config) => config.plan(clients.kafka.clone()),
+            Self::Hdfs(config) => config.plan(stores, metastore, kafka),
+            Self::Local(config) => config.plan(stores, metastore, kafka),
+            Self::S3(config) => config.plan(stores, metastore, kafka),
+            Self::Kafka(config) => config.plan(kafka),
         }
     }
 }

@@ -113,6 +113,7 @@ pub async fn topology(link: &Link) -> Topology {
     let clients = Clients {
         kafka: Ok(client.clone()),
         hdfs: Ok(client.clone()),
+        stores: landfall_lake::store::Stores::of_hdfs(Ok(client.clone())),
         hbase: Ok(client.clone()),
         metastore: Ok(client),
         solr: Err(Error::setup("the simulation has no Solr")),

@@ -1,4 +1,4 @@
-//! The HDFS sink's settings.
+//! The settings of the sinks that write files into a folder: `hdfs`, `local` and `s3`.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use landfall_formats::file::{FileFormat, Room};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::destination::Destination;
 use crate::hive::catalog::Evolve;
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,7 +30,7 @@ pub struct Config {
     /// When a file ends.
     #[serde(default)]
     pub(super) rotate: Rotate,
-    /// Lets a file grow under its final name, where it can be tailed. Otherwise only whole files appear.
+    /// Lets a file grow under its final name, where it can be tailed. Otherwise only whole files appear. Not in S3.
     pub(super) sync: Option<Sync>,
     /// With `sync`: how often the ledger records how much of the open files is final; by default, every 10 s.
     pub(super) commit_interval: Option<Interval>,
@@ -50,6 +51,22 @@ pub struct Config {
     pub(super) constraints: Vec<String>,
     /// Writes `_SUCCESS` into a folder once every Kafka partition has passed its time.
     pub(super) success_file: Option<SuccessFile>,
+    #[serde(skip)]
+    pub(super) destination: Destination,
+}
+
+/// The same keys, for this machine's disk.
+#[derive(Deserialize, JsonSchema)]
+pub struct OnDisk<C>(pub(super) C);
+
+/// The same keys and one more, for S3.
+#[derive(Deserialize, JsonSchema)]
+pub struct InBucket<C>(pub(super) (BucketKey, C));
+
+#[derive(Deserialize, JsonSchema)]
+pub struct BucketKey {
+    /// It must exist. It may be left out if `path` starts with `s3://BUCKET`.
+    pub bucket: Option<String>,
 }
 
 fn default_memory() -> Size {
@@ -107,9 +124,9 @@ fn default_idle() -> Interval {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sync {
-    /// An `hsync` is due after so many rows. It also covers those that are queued by then.
+    /// A sync is due after so many rows. It also covers those that are queued by then.
     pub records: Option<NonZeroU64>,
-    /// An `hsync` is due after this long.
+    /// A sync is due after this long.
     pub interval: Interval,
 }
 
@@ -123,21 +140,27 @@ impl Default for Sync {
 #[serde(deny_unknown_fields)]
 pub struct DeadLetterConfig {
     /// The folder, which is made if it is missing. It must lie outside every sink's `path`.
-    path: String,
-    /// When a file ends.
+    pub(super) path: String,
+    /// When a file ends. In S3, where a letter shows only then, `age` is 10 s by default.
     #[serde(default)]
     rotate: Rotate,
 }
 
-impl TryFrom<DeadLetterConfig> for Config {
-    type Error = Error;
-
-    fn try_from(DeadLetterConfig { path, rotate }: DeadLetterConfig) -> Result<Self> {
+impl Config {
+    pub(super) fn of_letters(letters: DeadLetterConfig, destination: Destination) -> Result<Self> {
+        let DeadLetterConfig { path, mut rotate } = letters;
         if path.contains(['{', '}']) {
             return Err(Error::setup("path: dead letters have no fields to fill in; they all go into one folder"));
         } else if rotate.on_change.is_some() {
             return Err(Error::setup("rotate.on_change: dead letters have no fields"));
         }
+        // Someone who waits for a record should find its letter at once.
+        let sync = if matches!(destination, Destination::S3 { .. }) {
+            rotate.age.get_or_insert(Interval::secs(10));
+            None
+        } else {
+            Some(Sync::default())
+        };
         Ok(Self {
             path,
             prefix: None,
@@ -145,8 +168,7 @@ impl TryFrom<DeadLetterConfig> for Config {
             timezone: Zone::default(),
             format: FileFormat::DeadLetter,
             rotate,
-            // Someone who waits for a record should find its letter at once.
-            sync: Some(Sync::default()),
+            sync,
             commit_interval: None,
             memory: default_memory(),
             hive_table: None,
@@ -154,16 +176,17 @@ impl TryFrom<DeadLetterConfig> for Config {
             evolve: Evolve::default(),
             constraints: Vec::new(),
             success_file: None,
+            destination,
         })
     }
-}
 
-impl Config {
     /// Finds the keys that do not go together.
     pub(super) fn validate(&self) -> Result<()> {
         check_name(&self.extension(), 32).at("extension")?;
         let mistake = if self.extension().contains(['{', '}']) {
             "extension: no field can be filled into it; `prefix` takes them"
+        } else if self.sync.is_some() && matches!(self.destination, Destination::S3 { .. }) {
+            "sync: an object in S3 cannot be read until it is whole; remove `sync` and shorten `rotate.age`"
         } else if self.commit_interval.is_some() && self.sync.is_none() {
             "commit_interval: without `sync`, each file is one commit; set `rotate.age` instead"
         } else if self.rotate.on_change.is_some() && self.sync.is_some() {

@@ -18,11 +18,13 @@ use landfall_expr::Template;
 use super::config::{Config, check_name};
 use crate::hive::partition_name;
 
-/// HDFS's own limit for a name, and what that leaves for a prefix.
+/// The limit for a name in HDFS and on a disk, and what that leaves for a prefix.
 const LONGEST_NAME: usize = 255;
 const LONGEST_PREFIX: usize = 150;
 /// HDFS allows a path 8,000 bytes.
 const DEEPEST: usize = 30;
+/// Below the root, the ledger and the staged files need no longer a path than this.
+const LONGEST_HIDDEN_PATH: usize = 400;
 /// The columns of `routing`: the texts of a [`Route`], and the time of `success_file`.
 const ROUTE: [&str; 4] = ["folder", "prefix", "table", "change"];
 const TIME: &str = "time";
@@ -35,6 +37,8 @@ pub struct Layout {
     pub table: Template,
     /// Whether the rows with one value of `rotate.on_change` are known to come from one record.
     pub changes_per_record: bool,
+    /// The most bytes in the folders below the root.
+    longest_folder: usize,
     prefix: Template,
     change: Template,
     /// The field of `success_file`.
@@ -68,6 +72,10 @@ impl Layout {
     pub fn plan(config: &Config, input: &SchemaRef) -> Result<Self> {
         let template = |text: &str| Ok(Template::plan(text, input)?.in_zone(config.timezone));
         let (root, below) = split_path(&config.path).at("path")?;
+        let room = config.destination.longest_path().saturating_sub(root.len());
+        if room < LONGEST_HIDDEN_PATH {
+            return Err(Error::setup("path: it is too long for the store to hold files below it"));
+        }
         let folder = template(&below).and_then(check_folders).at("path")?;
         let prefix = config.prefix.as_deref().unwrap_or_default();
         let prefix = check_text(prefix).and_then(template).and_then(check_prefix).at("prefix")?;
@@ -80,6 +88,7 @@ impl Layout {
             change: template(&change.map(|field| format!("{{{}}}", field.name())).unwrap_or_default())
                 .at("rotate.on_change")?,
             time: time.transpose().at("success_file.time")?,
+            longest_folder: room - LONGEST_NAME - 1,
             root,
             folder,
             prefix,
@@ -127,7 +136,8 @@ impl Layout {
         let (routed, mut passed) = (Routed::of(&prepared)?, None);
         prepared.screen(account, |row| {
             let route = self.route(&routed, row);
-            let fault = (passed != Some(route)).then(|| too_long(route).or_else(|| check(route)))?;
+            let fault =
+                (passed != Some(route)).then(|| too_long(route, self.longest_folder).or_else(|| check(route)))?;
             passed = fault.is_none().then_some(route);
             fault
         })
@@ -208,10 +218,15 @@ fn fill_table(value: Option<&str>, out: &mut String) {
     out.extend(characters.map(|character| if character.is_ascii_alphanumeric() { character } else { '_' }));
 }
 
-fn too_long(Route { folder, prefix, .. }: Route<'_>) -> Option<String> {
+fn too_long(Route { folder, prefix, .. }: Route<'_>, longest_folder: usize) -> Option<String> {
     let longest = || folder.split('/').map(str::len).max().unwrap_or(0);
     if folder.len() > LONGEST_NAME && longest() > LONGEST_NAME {
-        return Some(format!("path: a folder's name would have {} bytes, and HDFS allows {LONGEST_NAME}", longest()));
+        return Some(format!("path: a folder's name would have {} bytes, and may have {LONGEST_NAME}", longest()));
+    } else if folder.len() > longest_folder {
+        let length = folder.len();
+        return Some(format!(
+            "path: its folders would have {length} bytes, and the store leaves them {longest_folder}"
+        ));
     }
     (prefix.len() > LONGEST_PREFIX)
         .then(|| format!("prefix: it would have {} bytes, and may have {LONGEST_PREFIX}", prefix.len()))
@@ -221,8 +236,10 @@ fn too_long(Route { folder, prefix, .. }: Route<'_>) -> Option<String> {
 fn split_path(path: &str) -> Result<(String, String)> {
     let names: Vec<&str> = check_text(path)?.split('/').filter(|name| !name.is_empty()).collect();
     let (root, below) = names.split_at(names.iter().take_while(|name| !name.contains(['{', '}'])).count());
-    if !path.starts_with('/') || names.is_empty() || root.iter().any(|name| matches!(*name, "." | "..")) {
+    if !path.starts_with('/') {
         return Err(Error::setup("write an absolute folder such as \"/data/events\"; the NameNode goes in hdfs.url"));
+    } else if names.is_empty() || root.iter().any(|name| matches!(*name, "." | "..")) {
+        return Err(Error::setup("write an absolute folder such as \"/data/events\", with no `.` or `..` in it"));
     } else if root.is_empty() {
         return Err(Error::setup("start it with a folder that has no field in it, which will hold the sink's ledger"));
     } else if names.len() > DEEPEST {

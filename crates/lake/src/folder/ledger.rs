@@ -100,6 +100,10 @@ impl Ledger {
         Self { cell: store.cell(folder.clone()), folder, head: Mutex::default() }
     }
 
+    pub async fn check(&self) -> Result<()> {
+        self.cell.check().await
+    }
+
     pub async fn read(&self) -> Result<LedgerState> {
         Ok(self.read_head().await?.state)
     }

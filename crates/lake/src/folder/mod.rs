@@ -9,6 +9,7 @@
 mod completion;
 mod config;
 mod dead_letters;
+mod destination;
 mod forsaken;
 mod hive_table;
 mod key_values;
@@ -26,4 +27,4 @@ mod tests;
 mod watermark;
 mod writer;
 
-pub use self::config::{Config, DeadLetterConfig};
+pub use self::config::{Config, DeadLetterConfig, InBucket, OnDisk};

@@ -97,9 +97,15 @@ impl Folder {
         }
     }
 
+    /// The process's writers share `memory` evenly.
+    pub fn memory_per_writer(&self) -> usize {
+        self.settings.config.memory.0 as usize / (Arc::strong_count(&self.writers) - 1).max(1)
+    }
+
     /// A file is stored as the folder that it was created in says.
     pub async fn check_writable(&self) -> Result<()> {
-        self.store.check_writable(&self.staging, self.settings.config.sync.is_some()).await
+        self.store.check_writable(&self.staging, self.settings.config.sync.is_some()).await?;
+        self.ledger.check().await
     }
 
     /// A line for each.
@@ -117,6 +123,10 @@ impl Folder {
 
     pub fn staged_path(&self, staged: &str) -> String {
         format!("{}/{staged}", self.staging)
+    }
+
+    pub async fn staged_names(&self) -> Result<Vec<String>> {
+        self.store.list(&self.staging).await
     }
 
     /// Of a file or a folder below the root.
@@ -220,23 +230,23 @@ impl Folder {
         }
         self.publish(file).await?;
         // Only in a file system can a published file still have a writer.
-        let length = match self.store.file_system() {
-            Some(files) => files.recover(&path).await?,
-            None => self.store.length(&path).await?,
+        let (may_grow, length) = match self.store.file_system() {
+            Some(files) => (files.has_unstoppable_writer(&path).await?, files.recover(&path).await?),
+            None => (false, self.store.length(&path).await?),
         };
         match length {
-            Some(length) if length > file.length => self.cut(file, &path).await,
             Some(length) if length < file.length => Err(Error::halt(format_args!(
-                "{path} has {length} bytes, but {} were committed, so HDFS has lost data. Move the file away to go on \
+                "{path} has {length} bytes, but {} were committed, so the store has lost data. Move the file away to go on \
                  without it, and use `landfall offsets set` to write its records again",
                 file.length
             ))),
+            Some(length) if length > file.length || may_grow => self.cut(file, &path).await,
             // Users may move finished files away.
             _ => Ok(()),
         }
     }
 
-    /// The client has no truncate, so the committed bytes are copied over the file.
+    /// The committed bytes are copied over the file. HDFS's client has no truncate, and on a disk a zombie could write on.
     async fn cut(&self, file: &ListedFile, path: &str) -> Result<()> {
         tracing::info!("cutting {path} back to its last commit, at {} bytes", file.length);
         let copy_path = self.staged_path(&staged_name(&file.owner, format_args!("cut-{}", file.staged)));
@@ -254,7 +264,7 @@ impl Folder {
     /// Deletes the staged files that deposed owners never committed.
     pub async fn sweep(&self) -> Result<()> {
         // Listed before the owners are read, so that whatever is listed has an owner that has claimed.
-        let staged = self.store.list(&self.staging).await?;
+        let staged = self.staged_names().await?;
         if !staged.is_empty() {
             let LedgerState { claims, files, .. } = self.ledger.read().await?;
             let listed: HashSet<&String> = files.iter().map(|file| &file.staged).collect();

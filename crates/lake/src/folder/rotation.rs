@@ -52,8 +52,11 @@ pub struct FolderSeries {
 impl Rotation {
     pub fn new(namer: &Rc<FileNamer>) -> Self {
         let Folder { store, settings, .. } = &*namer.folder;
-        let (streams, tails) = (settings.limits.streamed_files, settings.config.sync.is_some());
-        let files = OpenFiles::new(store.clone(), Policy { streams, tails, overflow: Overflow::Append });
+        let streams =
+            Policy::streams_within(&**store, namer.folder.memory_per_writer(), settings.limits.streamed_files);
+        let tails = settings.config.sync.is_some();
+        let files =
+            OpenFiles::new(store.clone(), Policy { streams, tails, in_place: false, overflow: Overflow::Append });
         Self { namer: namer.clone(), files, tables: BTreeMap::new() }
     }
 
@@ -181,6 +184,10 @@ impl Series for FolderSeries {
 
     fn destination(&self) -> Option<String> {
         (!self.folder.is_empty()).then(|| self.namer.folder.final_path(&self.folder))
+    }
+
+    fn final_path(&self, file: &ListedFile) -> Option<String> {
+        Some(self.namer.folder.final_path(&file.name))
     }
 
     fn arrange(&self, rows: &Rows) -> Result<Rows> {

@@ -22,7 +22,13 @@ pub async fn take(folder: &Folder) -> Result<(Positions, RowCount)> {
         Ok(count(folder, formats.of(name), &path, folder.store.length(&path).await?.unwrap_or(0)).await?.0)
     });
     let mut row_count = RowCount { counted: finished.await?.iter().sum(), open: 0 };
+    // Only in a file system can a staged file be read.
+    let unreadable = if folder.store.file_system().is_none() { folder.staged_names().await? } else { Vec::new() };
     for file in &state.files {
+        if unreadable.contains(&file.staged) {
+            row_count.open += file.rows;
+            continue;
+        }
         let (path, format) = (folder.final_path(&file.name), formats.of(&file.name));
         let (mut rows, mut bytes) = count(folder, format, &folder.staged_path(&file.staged), file.length).await?;
         if bytes < file.length {

@@ -11,6 +11,8 @@ use super::table_plan::TablePlan;
 pub struct FolderSettings {
     pub config: Config,
     pub layout: Layout,
+    /// Of the root. In HDFS it is just the path.
+    pub location: String,
     /// Of the selected fields.
     pub schema: SchemaRef,
     pub table: Option<TablePlan>,
@@ -20,10 +22,10 @@ pub struct FolderSettings {
 impl FolderSettings {
     /// An error starts with the key at fault.
     pub fn new(config: Config, input: &SchemaRef, schema: SchemaRef, limits: Limits) -> Result<Self> {
-        config.format.validate(&schema, config.sync.is_some())?;
         config.validate()?;
+        config.format.validate(&schema, config.sync.is_some())?;
         let layout = Layout::plan(&config, input)?;
         let table = config.hive_table.as_ref().map(|_| TablePlan::new(&config, &layout, input, &schema)).transpose()?;
-        Ok(Self { config, layout, schema, table, limits })
+        Ok(Self { location: config.destination.location(&layout.root), config, layout, schema, table, limits })
     }
 }

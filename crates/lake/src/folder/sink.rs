@@ -19,8 +19,9 @@ use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, Positions, Reads, Rows};
 use landfall_expr::Selection;
 
-use super::config::{Config, DeadLetterConfig};
+use super::config::{Config, DeadLetterConfig, InBucket, OnDisk};
 use super::dead_letters::LetterFolder;
+use super::destination::Destination;
 use super::forsaken::OtherParts;
 use super::hive_table::Tables;
 use super::layout::Routed;
@@ -32,35 +33,98 @@ use super::success::SuccessWriter;
 use super::writer::FileWriter;
 use crate::hive::metastore::Metastore;
 use crate::hive::rights::TableResource;
-use crate::store::{FolderResource, Store, need_folder};
+use crate::store::{FolderResource, Stores, need_folder};
 
 impl Config {
     pub fn plan(
         self,
         input: &Input<'_>,
-        store: Client<dyn Store>,
+        stores: Stores,
         metastore: Client<dyn Metastore>,
         kafka: Client<dyn Kafka>,
     ) -> Result<Box<dyn SinkPlan>> {
-        let selection = input.selection()?;
+        let (selection, store) = (input.selection()?, self.destination.store(&stores));
         let settings = Arc::new(FolderSettings::new(self, input.schema, selection.schema().clone(), input.limits)?);
-        Ok(Box::new(FolderPlan { settings, selection: Some(selection), servers: Servers { store, metastore, kafka } }))
+        let servers = Servers { store, metastore, kafka };
+        Ok(Box::new(FolderPlan { settings, selection: Some(selection), stores, servers }))
+    }
+
+    fn plan_letters(
+        self,
+        stores: Stores,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<DeadLetters> {
+        let (no_fields, store) = (Arc::new(Schema::empty()), self.destination.store(&stores));
+        let settings = Arc::new(FolderSettings::new(self, &no_fields, no_fields.clone(), Limits::default())?);
+        let files = LetterFolder { store: store.clone(), path: settings.layout.root.clone() };
+        let sink = FolderPlan { settings, selection: None, stores, servers: Servers { store, metastore, kafka } };
+        Ok(DeadLetters { sink: Arc::new(sink), storage: LetterStorage::Files(Box::new(files)) })
+    }
+}
+
+impl OnDisk<Config> {
+    pub fn plan(
+        self,
+        input: &Input<'_>,
+        stores: Stores,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<Box<dyn SinkPlan>> {
+        let Self(mut config) = self;
+        config.destination = Destination::local(&mut config.path)?;
+        config.plan(input, stores, metastore, kafka)
+    }
+}
+
+impl InBucket<Config> {
+    pub fn plan(
+        self,
+        input: &Input<'_>,
+        stores: Stores,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<Box<dyn SinkPlan>> {
+        let Self((key, mut config)) = self;
+        config.destination = Destination::s3(key.bucket, &mut config.path)?;
+        config.plan(input, stores, metastore, kafka)
     }
 }
 
 impl DeadLetterConfig {
     pub fn plan(
         self,
-        store: Client<dyn Store>,
+        stores: Stores,
         metastore: Client<dyn Metastore>,
         kafka: Client<dyn Kafka>,
     ) -> Result<DeadLetters> {
-        let no_fields = Arc::new(Schema::empty());
-        let settings =
-            Arc::new(FolderSettings::new(self.try_into()?, &no_fields, no_fields.clone(), Limits::default())?);
-        let files = LetterFolder { store: store.clone(), path: settings.layout.root.clone() };
-        let sink = FolderPlan { settings, selection: None, servers: Servers { store, metastore, kafka } };
-        Ok(DeadLetters { sink: Arc::new(sink), storage: LetterStorage::Files(Box::new(files)) })
+        Config::of_letters(self, Destination::Hdfs)?.plan_letters(stores, metastore, kafka)
+    }
+}
+
+impl OnDisk<DeadLetterConfig> {
+    pub fn plan(
+        self,
+        stores: Stores,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<DeadLetters> {
+        let Self(mut letters) = self;
+        let destination = Destination::local(&mut letters.path)?;
+        Config::of_letters(letters, destination)?.plan_letters(stores, metastore, kafka)
+    }
+}
+
+impl InBucket<DeadLetterConfig> {
+    pub fn plan(
+        self,
+        stores: Stores,
+        metastore: Client<dyn Metastore>,
+        kafka: Client<dyn Kafka>,
+    ) -> Result<DeadLetters> {
+        let Self((key, mut letters)) = self;
+        let destination = Destination::s3(key.bucket, &mut letters.path)?;
+        Config::of_letters(letters, destination)?.plan_letters(stores, metastore, kafka)
     }
 }
 
@@ -68,6 +132,7 @@ struct FolderPlan {
     settings: Arc<FolderSettings>,
     /// `None` for dead letters.
     selection: Option<Selection>,
+    stores: Stores,
     servers: Servers,
 }
 
@@ -76,13 +141,17 @@ impl SinkPlan for FolderPlan {
         let config = &self.settings.config;
         let (path, prefix) = (config.path.trim_end_matches('/'), config.prefix.as_deref().unwrap_or_default());
         let table = config.hive_table.as_ref().map(|table| format!(", as Hive {table}"));
-        format!("HDFS {path}/{prefix}*{}{}", config.extension(), table.unwrap_or_default())
+        format!("{}/{prefix}*{}{}", config.destination.describe(path), config.extension(), table.unwrap_or_default())
     }
 
     fn output(&self) -> Option<String> {
         let config = &self.settings.config;
         let (path, prefix) = (config.path.trim_end_matches('/'), config.prefix.as_deref().unwrap_or_default());
-        Some(format!("hdfs {path}/{prefix}*{}", config.extension()))
+        let place = match config.destination {
+            Destination::Hdfs => format!("hdfs {path}"),
+            _ => config.destination.location(path),
+        };
+        Some(format!("{place}/{prefix}*{}", config.extension()))
     }
 
     fn guarantee(&self) -> Guarantee {
@@ -90,7 +159,7 @@ impl SinkPlan for FolderPlan {
     }
 
     fn folder(&self) -> Option<&str> {
-        Some(&self.settings.layout.root)
+        Some(&self.settings.location)
     }
 
     fn watermark_key(&self) -> Option<&'static str> {
@@ -133,7 +202,12 @@ impl SinkPlan for FolderPlan {
 
     fn list_rights(&self, _: &Identity, rights: &mut Rights) {
         let FolderSettings { config, layout, table, .. } = self.settings.as_ref();
-        need_folder(rights, FolderResource { store: self.servers.store.clone(), path: layout.root.clone() });
+        match config.destination {
+            Destination::Hdfs => {
+                need_folder(rights, FolderResource { store: self.servers.store.clone(), path: layout.root.clone() });
+            }
+            _ => self.stores.need_folder(rights, &self.settings.location),
+        }
         if table.is_some() {
             let name = layout.table.wildcard().to_lowercase();
             let name = if name.contains('.') { name } else { format!("default.{name}") };

@@ -8,6 +8,7 @@ use landfall_formats::file::{FileFormat, Room};
 
 use super::config::Config;
 use super::settings::FolderSettings;
+use crate::store::Stores;
 
 fn rows(values: &[Option<&str>]) -> Rows {
     select(&["value", "CAST('2026-03-01 23:30:00' AS TIMESTAMP) AS at", "1 AS one"], &texts(values))
@@ -21,7 +22,7 @@ fn plan(toml: &str) -> landfall_core::error::Result<Box<dyn SinkPlan>> {
         subscription: &Subscription::one("test"),
         limits: Limits::default(),
     };
-    config.plan(&input, Err(none.clone()), Err(none.clone()), Err(none))
+    config.plan(&input, Stores::of_hdfs(Err(none.clone())), Err(none.clone()), Err(none))
 }
 
 /// The folder of each row that passes, and the reason for each that does not.

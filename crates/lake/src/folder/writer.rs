@@ -25,8 +25,8 @@ const DEFAULT_COMMIT_INTERVAL: Interval = Interval::secs(10);
 
 pub struct FileWriter {
     namer: Rc<FileNamer>,
-    /// The process's writers each hold a clone, and share `memory` evenly.
-    company: Arc<()>,
+    /// Counts this writer among those that share `memory`.
+    _company: Arc<()>,
     success: Option<SuccessWriter>,
     others: Option<OtherParts>,
     refusals: Refusals,
@@ -78,7 +78,7 @@ impl FileWriter {
         let Folder { writers, tables, settings, .. } = &*namer.folder;
         let newcomers = Newcomers::new(if tables.is_some() { settings.limits.new_series } else { MOST_FILES });
         Self {
-            company: writers.clone(),
+            _company: writers.clone(),
             namer,
             success,
             others,
@@ -138,8 +138,7 @@ impl FileWriter {
         if folder.tables.is_some() {
             self.refusals.screen(&rows.slice(0..taken), |row| refused.get(&row).map(ToString::to_string))?;
         }
-        let writers = (Arc::strong_count(&self.company) - 1).max(1);
-        rotation.files.make_room(folder.settings.config.memory.0 as usize / writers).await?;
+        rotation.files.make_room(folder.memory_per_writer()).await?;
         Ok(taken)
     }
 

@@ -15,6 +15,11 @@ pub trait Series {
         None
     }
 
+    /// The path under which a file will be published. A store that is no file system must know it from the start.
+    fn final_path(&self, _label: &Self::Label) -> Option<String> {
+        None
+    }
+
     /// The rows with the columns of its files.
     fn arrange(&self, rows: &Rows) -> Result<Rows> {
         Ok(rows.clone())

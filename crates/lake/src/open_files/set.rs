@@ -26,7 +26,16 @@ pub struct Policy {
     pub streams: usize,
     /// Whether their files are tailed: published while empty, and synced as they grow.
     pub tails: bool,
+    /// Whether files need no publishing, so that the `staged_path` of each is its final one.
+    pub in_place: bool,
     pub overflow: Overflow,
+}
+
+impl Policy {
+    /// At most `most`, and so few that what their uploads gather fits in a quarter of `memory`.
+    pub fn streams_within(store: &dyn Store, memory: usize, most: usize) -> usize {
+        (memory / 4).checked_div(store.upload_buffer()).map_or(most, |fitting| fitting.max(1).min(most))
+    }
 }
 
 /// What becomes of the backlog when memory runs out.
@@ -49,6 +58,7 @@ pub struct OpenFiles<K, S: Series> {
 struct Slot<S: Series> {
     series: S,
     is_tailed: bool,
+    in_place: bool,
     open: Option<OpenFile<S::Label>>,
     waiting: Vec<Ticket>,
     /// Whole, closed and staged.
@@ -70,7 +80,8 @@ impl<K: Hash + Eq, S: Series> OpenFiles<K, S> {
     /// Adds a series that `find` does not know, and returns its number.
     pub fn add(&mut self, key: K, series: S) -> usize {
         let is_tailed = self.policy.tails && self.slots.len() < self.policy.streams;
-        let slot = Slot { series, is_tailed, open: None, waiting: Vec::new(), ended: Vec::new(), filled: 0 };
+        let in_place = self.policy.in_place;
+        let slot = Slot { series, is_tailed, in_place, open: None, waiting: Vec::new(), ended: Vec::new(), filled: 0 };
         self.slots.insert_full(key, slot).0
     }
 
@@ -117,9 +128,10 @@ impl<K: Hash + Eq, S: Series> OpenFiles<K, S> {
     /// Sends rows on to the store until it holds at most `memory` bytes. If it cannot, it is full.
     pub async fn make_room(&mut self, memory: usize) -> Result<()> {
         let open = self.slots.values().filter_map(|slot| slot.open.as_ref());
-        let footers: usize = open.map(|file| file.encoder.footer()).sum();
+        let (footers, pinned) =
+            open.fold((0, 0), |(footers, pinned), file| (footers + file.encoder.footer(), pinned + file.pinned()));
         self.is_out_of_memory = footers > (memory / 2).max(LEAST_FOOTER_BYTES);
-        let memory = memory - footers.min(memory / 2);
+        let memory = memory - pinned.min(memory / 2);
 
         let mut streamed = Vec::from_iter(self.streamed().filter_map(|slot| slot.open.as_mut()));
         streamed.sort_by_key(|file| file.encoder.held());
@@ -148,7 +160,7 @@ impl<K: Hash + Eq, S: Series> OpenFiles<K, S> {
     /// The bytes that it has in memory.
     pub fn held(&self) -> usize {
         let open = self.slots.values().filter_map(|slot| slot.open.as_ref());
-        self.backlog.bytes() + open.map(|file| file.encoder.held() + file.encoder.footer()).sum::<usize>()
+        self.backlog.bytes() + open.map(|file| file.encoder.held() + file.pinned()).sum::<usize>()
     }
 
     fn streamed(&mut self) -> impl Iterator<Item = &mut Slot<S>> {
@@ -206,7 +218,12 @@ impl<S: Series> Slot<S> {
                 if let Some(folder) = self.series.destination() {
                     store.check_publishable(&file.staged_path, &folder).await?;
                 }
-                OpenFile::create(store, file).await?
+                let upload = match self.series.final_path(&file.label) {
+                    _ if self.in_place => store.create_in_place(&file.staged_path).await?,
+                    Some(path) => store.stage(&file.staged_path, &path).await?,
+                    None => store.create(&file.staged_path).await?,
+                };
+                OpenFile::new(store, file, upload)
             }
         };
         Ok(self.open.insert(file))

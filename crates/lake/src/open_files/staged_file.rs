@@ -35,9 +35,15 @@ pub struct StagedFile<L> {
 }
 
 impl<L> OpenFile<L> {
-    pub async fn create(store: &Arc<dyn Store>, NewFile { label, staged_path, encoder }: NewFile<L>) -> Result<Self> {
-        let (upload, written) = (Some(store.create(&staged_path).await?), Written { label, length: 0, rows: 0 });
-        Ok(Self { encoder, staged: StagedFile { written, store: store.clone(), path: staged_path, upload } })
+    pub fn new(store: &Arc<dyn Store>, file: NewFile<L>, upload: Box<dyn Upload>) -> Self {
+        let (NewFile { label, staged_path: path, encoder }, upload) = (file, Some(upload));
+        let written = Written { label, length: 0, rows: 0 };
+        Self { encoder, staged: StagedFile { written, store: store.clone(), path, upload } }
+    }
+
+    /// The bytes in memory that it cannot send before it has more, or ends.
+    pub fn pinned(&self) -> usize {
+        self.encoder.footer() + self.staged.upload.as_ref().map_or(0, |upload| upload.held())
     }
 
     /// Returns how many of the rows it took.

@@ -1,4 +1,4 @@
-//! The set over a store that is no file system, which no server of the sandbox is.
+//! The set over a store that is no file system.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -96,7 +96,7 @@ impl Series for Named {
 #[tokio::test]
 async fn a_store_that_cannot_append_ends_its_files_when_memory_runs_out() {
     let store = Objects::default();
-    let policy = Policy { streams: 1, tails: false, overflow: Overflow::Append };
+    let policy = Policy { streams: 1, tails: false, in_place: false, overflow: Overflow::Append };
     let mut files = OpenFiles::new(Arc::new(store.clone()), policy);
     let [a, b, c] = ["a", "b", "c"].map(|name| files.add(name, Named(name)));
 

@@ -18,7 +18,7 @@ pub trait Store: Send + Sync {
     /// The inverse of `path_of`.
     fn location_of(&self, path: &str) -> String;
 
-    /// The names in a folder, sorted. A missing folder is empty.
+    /// The names in a folder, sorted, with those of unfinished files. A missing folder is empty.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
 
     /// Those of `list` that are folders.
@@ -46,14 +46,30 @@ pub trait Store: Send + Sync {
 
     async fn make_folder(&self, path: &str) -> Result<()>;
 
-    /// Begins a file. It makes missing folders, and fails if the file exists.
+    /// Begins a file under a name that is new. It makes missing folders. A file system fails if the file exists.
     async fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
 
-    /// Gives a staged file its final name, in a folder that exists. Readers see it all at once, with the rights
-    /// of a file that was made in that folder.
+    /// Begins a file that needs no publishing, since no reader looks for it until it is closed. It is then whole and
+    /// durable. If it is never closed, `list` may show it, and `delete` removes all that there is of it.
+    async fn create_in_place(&self, path: &str) -> Result<Box<dyn Upload>> {
+        self.create(path).await
+    }
+
+    /// Begins a file that is to be published as `path`. Only in a file system can it be read before that.
+    async fn stage(&self, staged: &str, _path: &str) -> Result<Box<dyn Upload>> {
+        self.create(staged).await
+    }
+
+    /// How many bytes an upload gathers in memory before it sends them.
+    fn upload_buffer(&self) -> usize {
+        0
+    }
+
+    /// Gives a file from `stage` its final name, in a folder that exists. Readers see it all at once. In HDFS it gets
+    /// the rights of a file that was made in that folder.
     async fn publish(&self, staged: &str, path: &str) -> Result<Renamed>;
 
-    /// The same, over a file that may be there.
+    /// The same for a file from `create`, over one that may be there.
     async fn replace(&self, staged: &str, path: &str) -> Result<()>;
 
     /// Deletes a file or a whole folder, if it is there. That stops a file's writer.
@@ -77,6 +93,11 @@ pub trait FileSystem: Store {
 
     /// Stops a file's writer, and returns the final length, or `None` if the file is missing.
     async fn recover(&self, path: &str) -> Result<Option<u64>>;
+
+    /// Whether the file may have a writer that `recover` cannot stop. Only a copy in its place is then safe from it.
+    async fn has_unstoppable_writer(&self, _path: &str) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +113,11 @@ pub trait Upload {
     /// Readers may see these bytes at any time from now on.
     async fn write(&mut self, bytes: Bytes) -> Result<()>;
 
+    /// The bytes that it has gathered in memory.
+    fn held(&self) -> usize {
+        0
+    }
+
     /// Makes all that was written durable and visible.
     async fn sync(&mut self) -> Result<()>;
 
@@ -102,6 +128,11 @@ pub trait Upload {
 /// A small value that many processes change by compare-and-set. An error of the kind `Halt` says where it is damaged.
 #[async_trait(?Send)]
 pub trait Cell: Send + Sync {
+    /// Fails if the store cannot be trusted to compare. It leaves the value alone.
+    async fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     async fn read(&self) -> Result<Contents>;
 
     /// Stores `value` if the cell is still at `version`, and returns the new one. With `None` someone else came first,

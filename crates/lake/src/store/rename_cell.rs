@@ -47,14 +47,21 @@ impl RenameCell {
 #[async_trait(?Send)]
 impl Cell for RenameCell {
     async fn read(&self) -> Result<Contents> {
-        let mut vanished: Option<String> = None;
+        let (mut vanished, mut odd_names): (Option<String>, _) = (None, None);
         loop {
             let names = self.files.list(&self.folder).await?;
             let mut markers = names.iter().filter_map(|name| name.strip_prefix(MARKER));
             let record = match (markers.next(), markers.next()) {
                 _ if names.is_empty() => return Ok(Contents::default()),
                 (Some(record), None) => record.to_owned(),
-                _ => return Err(Error::halt("it has no HEAD marker, or several").at(&self.folder)),
+                _ if odd_names.as_ref() == Some(&names) => {
+                    return Err(Error::halt("it has no HEAD marker, or several").at(&self.folder));
+                }
+                // On a disk, a listing that a rename overtakes may have both of the names, or neither.
+                _ => {
+                    odd_names = Some(names.clone());
+                    continue;
+                }
             };
             if record == EMPTY {
                 return Ok(Contents { version: Some(record), value: None });

@@ -43,7 +43,7 @@ impl DeltaFiles {
         // Each stream should have room for a whole stripe, in the half of the memory that is theirs.
         let streams = (memory / 2 / ACID_STRIPE_BYTES).clamp(1, limits.streamed_files);
         // An early commit costs a delta, which the compactor merges. An append would cost each file several calls.
-        let policy = Policy { streams, tails: false, overflow: Overflow::EndFiles };
+        let policy = Policy { streams, tails: false, in_place: false, overflow: Overflow::EndFiles };
         Self { txn, table, files: OpenFiles::new(store.clone(), policy), store, memory, partitions: IndexSet::new() }
     }
 
