@@ -11,7 +11,7 @@ sandbox() { "$SANDBOX" "$@"; }
 # The caller's sandbox if SANDBOX_DIR names one; otherwise a fresh one, clear of the usual ports.
 start_test_sandbox() {
     if [[ ${SANDBOX_DIR:-} ]]; then borrow_sandbox; else start_fresh_sandbox 1000; fi
-    sandbox up solr smtp >&2
+    sandbox up solr smtp s3 >&2
 }
 
 # start_fresh_sandbox DEFAULT_PORT_SHIFT [MODE [SERVICE...]]
