@@ -1,9 +1,12 @@
-//! An ORC writer with nested types, statistics, row indexes and user metadata, which orc-rust's lacks. No I/O.
+//! An ORC writer with nested types, statistics, row indexes and user metadata, which orc-rust's lacks, and a reader of
+//! Hive's full-ACID files. No I/O.
 
 mod acid;
+mod acid_reader;
 mod codec;
 mod column;
 mod columns;
+mod convert;
 mod dictionary;
 mod rle;
 mod statistics;
@@ -18,11 +21,13 @@ use landfall_core::record::schema::hive_type;
 use orc_rust::proto;
 use prost::Message;
 
-pub use self::acid::AcidWriter;
+pub use self::acid::{AcidWriter, RowId, delete_file};
+pub use self::acid_reader::{AcidReader, Events, StripeReader};
 use self::codec::CHUNK_BYTES;
 pub use self::codec::Compression;
 pub use self::column::reads_late;
 use self::columns::{Columns, Stripe, are_alike};
+pub use self::convert::POSITION;
 
 const MAGIC: &str = "ORC";
 /// Readers take a writer whose id is not in ORC's list to be free of the known bugs, from version 6 on.

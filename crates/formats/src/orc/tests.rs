@@ -246,6 +246,67 @@ fn an_acid_file_numbers_its_rows_and_indexes_its_stripes() {
     assert_eq!((text("hive.acid.stats"), text("hive.acid.version")), ("1507,0,0", "2"));
 }
 
+/// All that the reader of full-ACID files gives of these columns.
+fn read_events(file: Vec<u8>, wanted: &[arrow::datatypes::FieldRef]) -> (AcidReader, Vec<Events>) {
+    let file = Bytes::from(file);
+    let read = async |range: std::ops::Range<u64>| Ok(file.slice(range.start as usize..range.end as usize));
+    futures::executor::block_on(async {
+        let (reader, mut all) = (AcidReader::open(file.len() as u64, &read).await.unwrap(), Vec::new());
+        for number in 0..reader.stripes() {
+            let mut stripe = reader.stripe(number, wanted, &read).await.unwrap();
+            all.extend(std::iter::from_fn(|| stripe.next_events().unwrap()));
+        }
+        (reader, all)
+    })
+}
+
+#[test]
+fn any_columns_of_an_acid_file_read_back() {
+    let schema = parse_columns(&format!("{FLAT}, {NESTED}")).unwrap();
+    for seed in 0..8 {
+        let mut rng = Rng::with_seed(seed as u64);
+        let batches = batches(&mut rng, &schema);
+        let mut writer = AcidWriter::new(&schema, 7, 3, CODECS[seed % 4], [1, usize::MAX][seed % 2]).unwrap();
+        batches.iter().for_each(|batch| writer.write(batch).unwrap());
+        let mut indices = Vec::from_iter((0..schema.fields().len()).filter(|_| rng.bool()));
+        rng.shuffle(&mut indices);
+        let wanted = concat_batches(&schema, &batches).unwrap().project(&indices).unwrap();
+        let (_, events) = read_events(writer.finish().unwrap(), wanted.schema().fields());
+        let found =
+            Vec::from_iter(events.iter().map(|some| RecordBatch::try_new(wanted.schema(), some.columns.clone())));
+        assert!(concat_batches(&wanted.schema(), found.iter().flatten()).unwrap() == wanted, "seed {seed}");
+        let ids = events.iter().flat_map(|some| &some.ids).map(|id| (id.write_id, id.bucket_number(), id.row));
+        assert!(ids.eq((0..wanted.num_rows() as i64).map(|row| (7, 3, row))));
+    }
+}
+
+#[test]
+fn an_acid_file_is_read_with_the_types_that_its_table_has_since_got() {
+    let rows = |columns: &str, json: &str| {
+        let builder = arrow_json::ReaderBuilder::new(parse_columns(columns).unwrap());
+        builder.build(json.as_bytes()).unwrap().next().unwrap().unwrap()
+    };
+    let json = r#"{"n":1,"s":[{"a":2}]} {}"#;
+    let old = rows("n INT, s ARRAY<STRUCT<a: INT>>", json);
+    let new = rows("added STRING, s ARRAY<STRUCT<b: INT, a: DOUBLE>>, n BIGINT", json);
+    let mut writer = AcidWriter::new(&old.schema(), 1, 0, Compression::None, 1).unwrap();
+    writer.write(&old).unwrap();
+    assert_eq!(read_events(writer.finish().unwrap(), new.schema().fields()).1[0].columns, new.columns());
+}
+
+#[test]
+fn a_delete_file_names_its_rows_and_indexes_its_stripes() {
+    let ids = Vec::from_iter((0..5000).map(|row| RowId { write_id: 1 + row / 3000, bucket: 1 << 29, row }));
+    let schema = parse_columns(NESTED).unwrap();
+    let (reader, events) = read_events(delete_file(&schema, 9, &ids, Compression::Zlib, 1).unwrap(), schema.fields());
+    assert_eq!(Vec::from_iter(events.iter().flat_map(|some| some.ids.clone())), ids);
+    assert_eq!(reader.last_ids().unwrap(), [1023, 2047, 3071, 4095, 4999].map(|last| ids[last]));
+    for Events { written_by, inserts, columns, .. } in events {
+        assert!(written_by.iter().all(|&write_id| write_id == 9));
+        assert_eq!([inserts.unwrap().null_count(), columns[0].null_count()], [written_by.len(); 2]);
+    }
+}
+
 #[test]
 fn a_file_may_have_no_rows() {
     let (rows, metadata) = read(write(&[RecordBatch::new_empty(parse_columns(FLAT).unwrap())], Compression::Zlib, 1));
