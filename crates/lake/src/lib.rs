@@ -6,5 +6,6 @@
 mod concurrent;
 pub mod folder;
 pub mod hive;
+pub mod mirror;
 mod open_files;
 pub mod store;

@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use landfall_core::error::Result;
 use landfall_lake::hive::metastore::{
-    ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Table, TableName, TablePartition, WrittenFiles,
+    ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, Table, TableName,
+    TablePartition, WrittenFiles,
 };
 
 use crate::network::Link;
@@ -131,6 +132,15 @@ impl Metastore for Link {
         self.send(request("uncommitted_txns", ""), |world| Ok(world.hive.uncommitted_txns())).await
     }
 
+    async fn snapshot(&self, table: &TableName) -> Result<Snapshot> {
+        let location = location(table);
+        self.send(request("snapshot", table), move |world| Ok(world.hive.snapshot(&location))).await
+    }
+
+    async fn lock_for_reading(&self, txn: i64, _: &TableName) -> Result<Lock> {
+        self.send(request("lock_for_reading", txn).once(), move |world| world.hive.lock_for_reading(txn)).await
+    }
+
     async fn write_id(&self, txn: i64, table: &TableName) -> Result<i64> {
         let location = location(table);
         self.send(request("write_id", txn), move |world| world.hive.write_id(txn, &location)).await
@@ -144,7 +154,15 @@ impl Metastore for Link {
         .await
     }
 
-    async fn report_partitions(&self, txn: i64, _: i64, _: &TableName, names: &[String]) -> Result<()> {
+    async fn lock_for_update(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
+        let location = location(table);
+        self.send(request("lock_for_update", txn).once(), move |world| {
+            world.hive.lock_for_update(txn, &location, is_partitioned)
+        })
+        .await
+    }
+
+    async fn report_partitions(&self, txn: i64, _: i64, _: &TableName, names: &[String], _: Operation) -> Result<()> {
         let names = names.to_vec();
         self.send(request("report_partitions", txn), move |world| world.hive.report_partitions(txn, &names)).await
     }
@@ -163,16 +181,18 @@ impl Metastore for Link {
         self.send(request("request_cleaning", table), |_| Ok(())).await
     }
 
-    async fn lock_name(&self, txn: i64, _: &str) -> Result<Lock> {
-        self.send(request("lock_name", txn).once(), move |world| world.hive.lock_for_commit(txn)).await
+    async fn lock_name(&self, txn: i64, name: &str) -> Result<Lock> {
+        let name = name.to_owned();
+        self.send(request("lock_name", txn).once(), move |world| world.hive.lock_name(txn, &name)).await
     }
 
     async fn check_lock(&self, txn: i64, lock: i64) -> Result<bool> {
         self.send(request("check_lock", txn), move |world| world.hive.check_lock(txn, lock)).await
     }
 
-    async fn lock_queue(&self, _: &str) -> Result<Vec<i64>> {
-        self.send(request("lock_queue", ""), |world| Ok(world.hive.lock_queue())).await
+    async fn lock_queue(&self, name: &str) -> Result<Vec<i64>> {
+        let name = name.to_owned();
+        self.send(request("lock_queue", ""), move |world| Ok(world.hive.queue_for(&name))).await
     }
 
     async fn heartbeat(&self, txn: i64) -> Result<()> {

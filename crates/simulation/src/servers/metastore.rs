@@ -3,13 +3,14 @@
 //! A lock waits behind every earlier request, even that of a dead waiter.
 //! A commit looks at no lock. A delta is visible unless its write id is known to be open or aborted,
 //! and an aborted transaction is forgotten once the cleaner has been through the folders that it has named. In some
-//! runs it is Hive 3, whose tables have no ids and whose commits set no parameter.
+//! runs it is Hive 3, whose tables have no ids and whose commits set no parameter, and which aborts the later of two
+//! updates of a table that overlap in time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use landfall_core::clock;
 use landfall_core::error::{Error, Result};
-use landfall_lake::hive::metastore::{Commit, Lock, OpenTxn, Table, TableName, TablePartition};
+use landfall_lake::hive::metastore::{Commit, Ids, Lock, OpenTxn, Snapshot, Table, TableName, TablePartition};
 
 use super::hdfs::Namespace;
 use crate::random::chance;
@@ -27,9 +28,11 @@ pub struct Catalog {
     txns: Vec<Txn>,
     /// By a table's location: the transaction that got each write id, from 1 on.
     writers: BTreeMap<String, Vec<i64>>,
-    /// The requests for the one commit lock, in order of arrival: a transaction and a lock.
-    lock_queue: Vec<(i64, i64)>,
+    /// The requests for exclusive locks, in order of arrival: a transaction, a lock and its name.
+    lock_queue: Vec<(i64, i64, String)>,
     last_lock: i64,
+    /// By a table's location: the newest transaction that there was when it was last updated.
+    updated_at: BTreeMap<String, i64>,
 }
 
 struct Txn {
@@ -37,6 +40,8 @@ struct Txn {
     state: State,
     /// The tables and partitions that it is known to write.
     folders: BTreeSet<String>,
+    /// The location of the table that it updates.
+    updates: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,9 +82,25 @@ impl Catalog {
         uncommitted.map(|txn| txn.info.id).collect()
     }
 
-    /// The transactions that hold or await the commit lock.
+    /// The transactions that hold or await any exclusive lock.
     pub fn lock_queue(&self) -> Vec<i64> {
-        self.lock_queue.iter().map(|(txn, _)| *txn).collect()
+        self.lock_queue.iter().map(|(txn, ..)| *txn).collect()
+    }
+
+    pub fn queue_for(&self, name: &str) -> Vec<i64> {
+        self.lock_queue.iter().filter(|(.., own)| own == name).map(|(txn, ..)| *txn).collect()
+    }
+
+    pub fn snapshot(&self, location: &str) -> Snapshot {
+        let ids = |first: i64, txns: &[i64]| {
+            let all_in = |state| {
+                let numbered = (first..).zip(txns);
+                numbered.filter(|&(_, &txn)| self.txns[txn as usize].state == state).map(|(id, _)| id).collect()
+            };
+            Ids { last: first + txns.len() as i64 - 1, open: all_in(State::Open), aborted: all_in(State::Aborted) }
+        };
+        let writers = self.writers.get(location).map_or(&[][..], Vec::as_slice);
+        Snapshot { txns: ids(0, &Vec::from_iter(0..self.txns.len() as i64)), writes: ids(1, writers) }
     }
 
     /// In a folder that the metastore was not told of, a delta shows as soon as the others are cleaned.
@@ -95,7 +116,7 @@ impl Catalog {
     pub fn open_txn(&mut self, label: &str) -> i64 {
         let id = self.txns.len() as i64;
         let info = OpenTxn { id, label: label.to_owned(), last_heartbeat: clock::now() };
-        self.txns.push(Txn { info, state: State::Open, folders: BTreeSet::new() });
+        self.txns.push(Txn { info, state: State::Open, folders: BTreeSet::new(), updates: None });
         id
     }
 
@@ -133,10 +154,21 @@ impl Catalog {
         Ok(Lock { id: self.new_lock(), acquired: true })
     }
 
-    pub fn lock_for_commit(&mut self, txn: i64) -> Result<Lock> {
+    pub fn lock_for_reading(&mut self, txn: i64) -> Result<Lock> {
+        self.touch(txn)?;
+        Ok(Lock { id: self.new_lock(), acquired: true })
+    }
+
+    pub fn lock_for_update(&mut self, txn: i64, location: &str, is_partitioned: bool) -> Result<Lock> {
+        self.lock_for_insert(txn, location, is_partitioned)?;
+        self.txns[txn as usize].updates = Some(location.to_owned());
+        self.lock_name(txn, location)
+    }
+
+    pub fn lock_name(&mut self, txn: i64, name: &str) -> Result<Lock> {
         self.touch(txn)?;
         let id = self.new_lock();
-        self.lock_queue.push((txn, id));
+        self.lock_queue.push((txn, id, name.to_owned()));
         Ok(Lock { id, acquired: self.check_lock(txn, id)? })
     }
 
@@ -148,14 +180,22 @@ impl Catalog {
     pub fn check_lock(&mut self, txn: i64, id: i64) -> Result<bool> {
         self.touch(txn)?;
         let place =
-            self.lock_queue.iter().position(|(_, lock)| *lock == id).expect("only the commit lock is waited for");
-        Ok(self.lock_queue[..place].iter().all(|(earlier, _)| *earlier == txn))
+            self.lock_queue.iter().position(|(_, lock, _)| *lock == id).expect("only exclusive locks are waited for");
+        let name = &self.lock_queue[place].2;
+        Ok(self.lock_queue[..place].iter().all(|(earlier, _, own)| *earlier == txn || own != name))
     }
 
     /// `parameter` is a table's id, a key and a value, which are set with the commit.
     pub fn commit(&mut self, txn: i64, parameter: Option<&(i64, String, String)>) -> Result<Commit> {
         match self.txns[txn as usize].state {
             State::Open => {
+                if let Some(location) = self.txns[txn as usize].updates.clone().filter(|_| self.is_hive_3) {
+                    if self.updated_at.get(&location).is_some_and(|&newest| newest >= txn) {
+                        self.end(txn, State::Aborted);
+                        return Ok(Commit::Gone);
+                    }
+                    self.updated_at.insert(location, self.txns.len() as i64 - 1);
+                }
                 if let Some((table_id, key, value)) = parameter.filter(|_| !self.is_hive_3) {
                     let table = self.tables.values_mut().find(|table| table.id == Some(*table_id));
                     let parameter = table.and_then(|table| table.parameters.get_mut(key));
@@ -179,7 +219,7 @@ impl Catalog {
 
     fn end(&mut self, txn: i64, state: State) {
         self.txns[txn as usize].state = state;
-        self.lock_queue.retain(|(asker, _)| *asker != txn);
+        self.lock_queue.retain(|(asker, ..)| *asker != txn);
     }
 
     pub fn create(&mut self, name: &TableName, table: &Table) {
@@ -202,6 +242,7 @@ impl Catalog {
                 let writers = &self.writers[table_of(&folder)];
                 if let Some(id) = writers.iter().position(|&writer| writer == txn.info.id).map(|index| index + 1) {
                     hdfs.delete(&format!("{folder}/delta_{id:07}_{id:07}_0000"));
+                    hdfs.delete(&format!("{folder}/delete_delta_{id:07}_{id:07}_0000"));
                 }
             }
         }

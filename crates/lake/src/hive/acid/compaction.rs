@@ -23,8 +23,8 @@ pub struct CompactionWatch {
 }
 
 impl CompactionWatch {
-    /// Now and then, looks into folders that were just written. A failure only puts that off.
-    pub async fn look(&self, files: &dyn FileSystem, folders: &[String]) {
+    /// Now and then, looks into the folders that have just got these deltas. A failure only puts that off.
+    pub async fn look(&self, files: &dyn FileSystem, deltas: &[String]) {
         {
             let mut looked_at = lock(&self.looked_at);
             if looked_at.is_some_and(|at| at.elapsed() < INTERVAL) {
@@ -32,7 +32,7 @@ impl CompactionWatch {
             }
             *looked_at = Some(Instant::now());
         }
-        for folder in folders.iter().take(FOLDERS_LOOKED_AT) {
+        for (folder, _) in deltas.iter().filter_map(|delta| delta.rsplit_once('/')).take(FOLDERS_LOOKED_AT) {
             if let Some(count) = files.list(folder).await.ok().and_then(|names| uncompacted(&names)) {
                 return tracing::warn!(
                     "{count} deltas have piled up in {folder}, and every query opens them all. See SHOW COMPACTIONS: \

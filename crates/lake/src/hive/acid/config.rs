@@ -34,8 +34,9 @@ pub struct Config {
     /// The table's buckets. Those of an existing table are followed without it.
     clustered_by: Option<ClusteredBy>,
     /// Has `create` make an insert-only table instead of a full-ACID one. An existing one is recognised without it.
+    /// With `spout.changes`, such a table keeps the log of changes.
     #[serde(default)]
-    insert_only: bool,
+    pub(super) insert_only: bool,
     /// The files of an insert-only table, as in the HDFS sink. An existing table in ORC, Parquet, delimited text or
     /// SequenceFiles is followed without it.
     pub(super) format: Option<FileFormat>,
@@ -53,6 +54,10 @@ pub struct Config {
     /// What each worker may hold for this sink. It commits early rather than take more.
     #[serde(default = "default_memory")]
     pub(super) worker_memory: Size,
+    /// With `spout.changes`: what a process may hold for each table's index from primary key to row. The default has
+    /// room for 20 million keys. The sink stops if it needs more.
+    #[serde(default = "default_index_memory")]
+    pub(super) index_memory: Size,
     /// Of ORC files, if there is no `format`; by default the table's `orc.compress`, or else zlib. zstd needs Hive 4.
     pub(super) compression: Option<Compression>,
 }
@@ -72,6 +77,10 @@ fn default_commit_interval() -> Interval {
 
 fn default_memory() -> Size {
     Size::mib(256)
+}
+
+fn default_index_memory() -> Size {
+    Size::mib(1024)
 }
 
 /// All that is known before any server is asked.

@@ -44,6 +44,11 @@ impl Partitioning {
         Ok(Self { name: Template::plan(&steps.join("/"), fields)?, fields: indices })
     }
 
+    /// For each key, the index of the field that fills it.
+    pub fn fields(&self) -> &[usize] {
+        &self.fields
+    }
+
     /// True only if all values are, and much quicker than looking at their names.
     pub fn is_ascii(&self, rows: &Rows) -> bool {
         self.fields.iter().map(|&index| rows.columns.column(index)).all(|values| match values.as_string_opt::<i32>() {
@@ -68,6 +73,18 @@ pub fn fault(name: &str) -> Option<String> {
         refusal(name)?
     };
     Some(format!("the partition `{}` {why}", excerpt(name)))
+}
+
+/// As Hive spells it.
+pub fn name_of(keys: &[Column], values: &[String]) -> String {
+    let mut name = String::new();
+    for (key, value) in keys.iter().zip(values) {
+        name.extend((!name.is_empty()).then_some('/'));
+        escape(Some(&key.name), &mut name);
+        name.push('=');
+        escape(Some(value), &mut name);
+    }
+    name
 }
 
 /// Its folder is in ASCII whatever its values are, since Hive's compactor would empty any other.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use async_trait::async_trait;
 use landfall_api::access::Access;
+use landfall_api::changes;
 use landfall_api::claims::Claim;
 use landfall_api::rights::Rights;
 use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
@@ -16,6 +17,7 @@ use landfall_core::record::{Account, FieldSource, Positions, Reads, Rows};
 
 use super::compaction::CompactionWatch;
 use super::config::{AcidSettings, Config};
+use super::mirror::{Indexes, Mirror};
 use super::partitions;
 use super::routes::{ROUTE, Routes};
 use super::transactions::Transactions;
@@ -34,14 +36,24 @@ impl Config {
         metastore: Client<dyn Metastore>,
     ) -> Result<Box<dyn SinkPlan>> {
         let routes = Routes::plan(&self.table, input.schema).at("table")?;
-        let settings = Arc::new(AcidSettings::new(self, input.selection()?)?);
-        Ok(Box::new(AcidPlan { settings, routes, files, metastore, limits: input.limits }))
+        let (selection, key) = match if self.insert_only { None } else { input.mirror()? } {
+            Some(changes::Mirror { selection, key }) => (selection, Some(key)),
+            None => (input.selection()?, None),
+        };
+        if key.is_some() {
+            routes.check_stable(input.schema).at("table")?;
+        }
+        let (settings, indexes) = (Arc::new(AcidSettings::new(self, selection)?), Indexes::default());
+        Ok(Box::new(AcidPlan { settings, routes, key, indexes, files, metastore, limits: input.limits }))
     }
 }
 
 struct AcidPlan {
     settings: Arc<AcidSettings>,
     routes: Routes,
+    /// The fields of the primary key, if it mirrors changes.
+    key: Option<Vec<usize>>,
+    indexes: Indexes,
     files: Client<dyn FileSystem>,
     metastore: Client<dyn Metastore>,
     limits: Limits,
@@ -72,6 +84,10 @@ impl SinkPlan for AcidPlan {
         (!self.routes.is_constant()).then_some(ROUTE)
     }
 
+    fn primary_key(&self) -> Option<&[usize]> {
+        self.key.as_deref()
+    }
+
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let AcidSettings { config, selection, conditions, limits, partitioning, stored, .. } = &*self.settings;
         let selected = if self.routes.is_constant() {
@@ -80,6 +96,8 @@ impl SinkPlan for AcidPlan {
             let (selected, input) = selection.apply_beside(rows, account)?;
             self.routes.attach(&input, selected, account)?
         };
+        // The log of changes has its deletes as rows, which must keep the table's constraints too.
+        let selected = if self.key.is_some() { selected } else { Rows { changes: None, ..selected } };
         let mut rows = conditions.screen(selected, account)?;
         // Hive would cut a longer text without a word.
         for (name, limit) in limits {
@@ -123,7 +141,7 @@ impl SinkPlan for AcidPlan {
         let (evolve, fields) = (&self.settings.config.evolve, self.settings.selection.schema());
         let table = self.routes.table(identity.part.as_ref().map_or("", |part| &part.route))?;
         let conditions = self.settings.conditions.clone();
-        Ok(Box::new(HiveSink(Arc::new(Warehouse {
+        let warehouse = Arc::new(Warehouse {
             transactions: Transactions::new(
                 metastore.clone(),
                 files.clone(),
@@ -138,11 +156,13 @@ impl SinkPlan for AcidPlan {
             files,
             compaction_watch: CompactionWatch::default(),
             limits: self.limits,
-        }))))
+        });
+        let mirror = self.key.clone().map(|key| Mirror::new(warehouse.clone(), key, &self.indexes));
+        Ok(Box::new(HiveSink(warehouse, mirror)))
     }
 }
 
-struct HiveSink(Arc<Warehouse>);
+struct HiveSink(Arc<Warehouse>, Option<Mirror>);
 
 #[async_trait(?Send)]
 impl Sink for HiveSink {
@@ -156,6 +176,7 @@ impl Sink for HiveSink {
         let table = catalog.load(None).await?;
         let mapping = catalog.admit(&table).await?;
         let found = self.0.acid_table(table, mapping)?;
+        self.1.iter().try_for_each(|mirror| mirror.check(&found))?;
         files.check_writable(&found.location, false).await?;
         let partitions =
             catalog.review_partitions(&found.table, |partition| found.folder_of(partition, files.as_ref()).map(drop));
@@ -165,7 +186,11 @@ impl Sink for HiveSink {
 
     async fn open(&self, claim: &Claim, _: &Rc<dyn ConsumerGroup>) -> Result<(Box<dyn Writer>, Positions)> {
         let (table, positions) = self.0.take_over(claim).await?;
-        Ok((Box::new(DeltaWriter::new(self.0.clone(), claim.owner.clone(), table)), positions))
+        let writer: Box<dyn Writer> = match &self.1 {
+            Some(mirror) => mirror.writer(claim.owner.clone(), table).await?,
+            None => Box::new(DeltaWriter::new(self.0.clone(), claim.owner.clone(), table)),
+        };
+        Ok((writer, positions))
     }
 
     async fn place(&self, claim: &Claim) -> Result<()> {

@@ -22,18 +22,22 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::concurrent::each;
-use crate::hive::metastore::{ALTERING, Commit, CommitLock, Metastore, OpenTxns, Table, TableName, WrittenFiles};
+use crate::hive::metastore::{
+    ALTERING, Commit, CommitLock, Lock, Metastore, OpenTxns, Operation, Table, TableName, WrittenFiles,
+};
 use crate::store::FileSystem;
 
 use super::hidden_file::{hidden_path, publish, reveal};
 
-use super::stored_value::{Holder, StoredValue, delta_name, locked};
+use super::stored_value::{Holder, StoredValue, locked};
 
 const FORMAT: u32 = 2;
 /// A longer wait is reported as an outage, and begun again.
 const TABLE_LOCK_WAIT: Duration = Duration::from_secs(15);
 /// No one deposes a dead owner whose topic is no longer read, so only so long a silence tells of its death.
 const FORSAKEN: Duration = Duration::from_secs(600);
+/// Far below the 300 s after which Hive gives a transaction up by default.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const CLAIMING: &str = "claim";
 const RENAMES_PER_HEARTBEAT: usize = 100;
 
@@ -88,7 +92,7 @@ pub struct Transactions {
 /// An open transaction, which writes one delta into each folder that gets rows.
 #[derive(Clone)]
 pub struct Txn {
-    id: i64,
+    pub id: i64,
     pub write_id: i64,
     staging: String,
 }
@@ -108,8 +112,9 @@ impl Txn {
 /// A transaction whose files are all closed.
 pub struct Deltas {
     pub txn: Txn,
-    /// Where each delta goes: the path of the table or of a partition.
-    pub folders: Vec<String>,
+    pub operation: Operation,
+    /// The path that each delta is to have, in its table or partition.
+    pub targets: Vec<String>,
     /// The names of those partitions.
     pub partitions: Vec<String>,
     /// The index of each file's delta, and its name there.
@@ -215,19 +220,44 @@ impl Transactions {
 
     /// The transaction holds a lock that keeps the table and its partitions from being dropped or altered.
     pub async fn begin(&self, owner: &Owner, location: &str, is_partitioned: bool) -> Result<Txn> {
-        let id = self.open(owner, "write").await?;
+        let txn = self.open_to_write(owner, "write", location).await?;
+        let lock = self.metastore.lock_for_insert(txn.id, &self.table, is_partitioned).await?;
+        self.await_table_lock(txn.id, lock).await.map(|()| txn)
+    }
+
+    /// It must lock the table before it makes any file.
+    pub async fn open_to_write(&self, owner: &Owner, purpose: &str, location: &str) -> Result<Txn> {
+        let id = self.open(owner, purpose).await?;
         let write_id = self.metastore.write_id(id, &self.table).await?;
-        let mut lock = self.metastore.lock_for_insert(id, &self.table, is_partitioned).await?;
+        Ok(Txn { id, write_id, staging: format!("{}/{}", self.staging_folder(location), owner.name(id)) })
+    }
+
+    pub async fn await_table_lock(&self, txn: i64, mut lock: Lock) -> Result<()> {
         let deadline = Instant::now() + TABLE_LOCK_WAIT;
         while !lock.acquired {
             if Instant::now() > deadline {
                 return Err(locked(&self.table));
             }
             sleep(Duration::from_millis(500)).await;
-            lock.acquired = self.metastore.check_lock(id, lock.id).await?;
+            lock.acquired = self.metastore.check_lock(txn, lock.id).await?;
         }
-        let staging = format!("{}/{}", self.staging_folder(location), owner.name(id));
-        Ok(Txn { id, write_id, staging })
+        Ok(())
+    }
+
+    /// Sends heartbeats for as long as `work` takes.
+    pub async fn keep_alive<T>(&self, txn: i64, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let heartbeats = async {
+            loop {
+                sleep(HEARTBEAT_INTERVAL).await;
+                if let Err(error) = self.metastore.heartbeat(txn).await {
+                    return error;
+                }
+            }
+        };
+        tokio::select! { biased;
+            outcome = work => outcome,
+            error = heartbeats => Err(error),
+        }
     }
 
     pub async fn heartbeat(&self, txn: &Txn) -> Result<()> {
@@ -248,7 +278,8 @@ impl Transactions {
         self.commit_locked(id, deltas, |_, value| value.entry(self.part.as_ref()).1.advance(owner, positions)).await
     }
 
-    async fn open(&self, owner: &Owner, purpose: &str) -> Result<i64> {
+    /// `purpose` ends its label.
+    pub async fn open(&self, owner: &Owner, purpose: &str) -> Result<i64> {
         self.metastore.open_txn(&format!("{}/{}", self.id, owner.name(purpose))).await
     }
 
@@ -281,19 +312,20 @@ impl Transactions {
     }
 
     /// Readers skip a delta while its transaction is open or aborted, so this needs no lock.
-    async fn move_into_place(&self, Deltas { txn, folders, partitions, files, written }: &Deltas) -> Result<()> {
+    async fn move_into_place(&self, deltas: &Deltas) -> Result<()> {
+        let Deltas { txn, operation, targets, partitions, files, written } = deltas;
         if !partitions.is_empty() {
             // The metastore forgets an abort once the folders that it was told of are clean.
-            self.metastore.report_partitions(txn.id, txn.write_id, &self.table, partitions).await?;
+            self.metastore.report_partitions(txn.id, txn.write_id, &self.table, partitions, *operation).await?;
         }
-        let (store, target) = (self.files.as_ref(), |delta: usize| delta_folder(&folders[delta], txn.write_id));
-        for some in Vec::from_iter(0..folders.len()).chunks(RENAMES_PER_HEARTBEAT) {
+        let store = self.files.as_ref();
+        for some in Vec::from_iter(0..targets.len()).chunks(RENAMES_PER_HEARTBEAT) {
             self.heartbeat(txn).await?;
-            each(some, async |&delta| publish(store, &txn.staging(delta), &target(delta)).await).await?;
+            each(some, async |&delta| publish(store, &txn.staging(delta), &targets[delta]).await).await?;
         }
         for some in files.chunks(RENAMES_PER_HEARTBEAT) {
             self.heartbeat(txn).await?;
-            each(some, async |(delta, name)| reveal(store, &target(*delta), txn.id, name).await).await?;
+            each(some, async |(delta, name)| reveal(store, &targets[*delta], txn.id, name).await).await?;
         }
         self.metastore.announce_deltas(txn.id, txn.write_id, &self.table, written).await
     }
@@ -331,10 +363,6 @@ impl Transactions {
     fn staging_folder(&self, location: &str) -> String {
         format!("{location}/_{}", self.id)
     }
-}
-
-fn delta_folder(folder: &str, write_id: i64) -> String {
-    format!("{folder}/{}", delta_name(write_id))
 }
 
 #[cfg(test)]

@@ -1,28 +1,21 @@
 //! One worker's open transaction.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use landfall_api::claims::Owner;
 use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Wait, Writer};
-use landfall_core::error::{Error, Locate, Result};
+use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, Positions, Rows};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::deltas::{DeltaFiles, VERSION_FILE};
-use super::partitions::new_partition;
-use super::stored_value::delta_name;
+use super::deltas::DeltaFiles;
+use super::placing::place;
 use super::table::AcidTable;
-use super::transactions::{Deltas, Txn};
+use super::transactions::{Deltas, HEARTBEAT_INTERVAL};
 use super::warehouse::Warehouse;
-use crate::concurrent::each;
-use crate::hive::catalog::{NewPartition, PARTITIONS_PER_CALL};
-use crate::hive::metastore::WrittenFiles;
+use crate::hive::metastore::Operation;
 use crate::open_files::Newcomers;
-
-/// Far below the 300 s after which Hive gives a transaction up by default.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct DeltaWriter {
     warehouse: Arc<Warehouse>,
@@ -76,67 +69,10 @@ impl DeltaWriter {
     }
 
     async fn finish(&self, files: DeltaFiles) -> Result<Deltas> {
-        let txn = files.txn.clone();
-        let finished = async {
-            let (partitions, files) = files.finish().await?;
-            let (folders, mut written): (_, Vec<_>) = self.ready_folders(&partitions).await?.into_iter().unzip();
-            for (delta, name) in &files {
-                written[*delta].names.push(name.clone());
-            }
-            for delta in &mut written {
-                delta.folder = format!("{}/{}", delta.folder.trim_end_matches('/'), delta_name(txn.write_id));
-                delta.names.extend(self.table.format.is_full_acid().then(|| VERSION_FILE.to_owned()));
-            }
-            Ok(Deltas { txn: txn.clone(), folders, partitions, files, written })
-        };
+        let txn = files.txn.id;
+        let finished = async { place(&self.warehouse, &self.table, files.finish(&[]).await?, Operation::Insert).await };
         // Thousands of files and partitions take their time.
-        tokio::select! { biased;
-            deltas = finished => deltas,
-            error = self.keep_alive(&txn) => Err(error),
-        }
-    }
-
-    async fn keep_alive(&self, txn: &Txn) -> Error {
-        loop {
-            sleep(HEARTBEAT_INTERVAL).await;
-            if let Err(error) = self.warehouse.transactions.heartbeat(txn).await {
-                return error;
-            }
-        }
-    }
-
-    /// Where the deltas go: each folder's path, and the folder as the metastore knows it. Their statistics are removed,
-    /// or Hive would go on answering `count(*)` from them.
-    async fn ready_folders(&self, names: &[String]) -> Result<Vec<(String, WrittenFiles)>> {
-        let Warehouse { metastore, files, catalog, name: table_name, .. } = &*self.warehouse;
-        let location = self.table.table.location.as_deref().unwrap_or_default();
-        if self.table.partitioning.is_none() {
-            metastore.forget_statistics(table_name).await?;
-            let known = WrittenFiles { folder: location.to_owned(), ..WrittenFiles::default() };
-            return Ok(vec![(self.table.location.clone(), known)]);
-        }
-        let wanted: Vec<_> = names.iter().map(|name| new_partition(name, location)).collect();
-        let (mut folders, mut elsewhere, mut counted) = (Vec::new(), Vec::new(), Vec::new());
-        for (NewPartition { name, location, .. }, partition) in
-            wanted.iter().zip(catalog.add_partitions(&wanted).await?)
-        {
-            let folder = self.table.folder_of(&partition, files.as_ref());
-            let folder = folder.at(format_args!("{}: the partition {name}", catalog.place()))?;
-            if partition.location != *location {
-                elsewhere.push(folder.clone());
-            }
-            if partition.has_statistics {
-                counted.push(name.clone());
-            }
-            let known = WrittenFiles { values: partition.values, folder: partition.location, names: Vec::new() };
-            folders.push((folder, known));
-        }
-        // SET LOCATION does not make the folder.
-        each(&elsewhere, async |folder| files.make_folder(folder).await).await?;
-        for names in counted.chunks(PARTITIONS_PER_CALL) {
-            metastore.forget_partition_statistics(table_name, names).await?;
-        }
-        Ok(folders)
+        self.warehouse.transactions.keep_alive(txn, finished).await
     }
 }
 
@@ -216,7 +152,7 @@ impl Writer for DeltaWriter {
         transactions.commit(&self.owner, positions, deltas.as_ref()).await?;
         self.newcomers.files_ended();
         if let Some(deltas) = deltas {
-            compaction_watch.look(files.as_ref(), &deltas.folders).await;
+            compaction_watch.look(files.as_ref(), &deltas.targets).await;
         }
         Ok(())
     }

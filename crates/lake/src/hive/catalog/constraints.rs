@@ -5,6 +5,7 @@
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, SchemaRef};
+use landfall_api::changes::check;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::{Account, Rows};
 use landfall_expr::{Expression, Selection};
@@ -31,10 +32,12 @@ impl Conditions {
     /// Rejects the rows for which one is false. NULL passes, as it does a CHECK.
     pub fn screen(&self, mut rows: Rows, account: &mut Account) -> Result<Rows> {
         for (sql, condition) in &self.0 {
-            let (verdicts, passed) = condition.apply_beside(&rows, account)?;
-            let verdicts = verdicts.columns.column(0).as_boolean();
-            let is_broken = |row| verdicts.is_valid(row) && !verdicts.value(row);
-            rows = passed.screen(account, |row| is_broken(row).then(|| format!("it breaks the constraint {sql}")))?;
+            rows = check(rows, &condition.reads(), account, |rows, account| {
+                let (verdicts, passed) = condition.apply_beside(&rows, account)?;
+                let verdicts = verdicts.columns.column(0).as_boolean();
+                let is_broken = |row| verdicts.is_valid(row) && !verdicts.value(row);
+                passed.screen(account, |row| is_broken(row).then(|| format!("it breaks the constraint {sql}")))
+            })?;
         }
         Ok(rows)
     }

@@ -67,6 +67,11 @@ impl Mapping {
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 
+    /// The index of the field that fills a column.
+    pub fn field_of(&self, column: usize) -> Option<usize> {
+        self.sources[column].as_ref().map(|source| source.index)
+    }
+
     /// Whether `format`, as it is written into the table, can hold any row of these columns.
     pub fn check_format(&self, format: &FileFormat) -> Result<()> {
         format.validate(&self.schema, false)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use super::config::HiveConfig;
 use super::name::TableName;
 use super::tables::{self, Table, TablePartition};
-use super::{ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, WrittenFiles};
+use super::{ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, WrittenFiles};
 
 /// Lock names are not checked against the catalogue, so this database need not exist.
 pub(super) const NAMED_LOCKS_DATABASE: &str = "landfall_fence";
@@ -32,9 +33,13 @@ const OPENING_TIME: Duration = Duration::from_millis(1250);
 const INSERT_ONLY_TABLES: i32 = 2;
 const TXN_OPEN: i64 = 3;
 const LOCK_SHARED_READ: i32 = 1;
+const LOCK_SHARED_WRITE: i32 = 2;
 const LOCK_EXCLUSIVE: i32 = 3;
+const LOCK_EXCL_WRITE: i32 = 4;
 const LEVEL_TABLE: i32 = 2;
+const OPERATION_SELECT: i32 = 1;
 const OPERATION_INSERT: i32 = 2;
+const OPERATION_UPDATE: i32 = 3;
 const OPERATION_NO_TXN: i32 = 6;
 const LOCK_ACQUIRED: i64 = 1;
 const LOCK_WAITING: i64 = 2;
@@ -75,7 +80,12 @@ fn client(config: HiveConfig) -> Result<Arc<dyn Metastore>> {
         advice: None,
         greeting: if config.server_principal.is_none() { Some(Box::new(set_ugi)) } else { None },
     };
-    Ok(Arc::new(Client { pool: Pool::new(service, &config.metastore)?, user, alphabet: Arc::default() }))
+    Ok(Arc::new(Client {
+        pool: Pool::new(service, &config.metastore)?,
+        user,
+        alphabet: Arc::default(),
+        lacks_excl_write: Arc::default(),
+    }))
 }
 
 #[derive(Clone)]
@@ -84,6 +94,8 @@ pub(super) struct Client {
     pub(super) user: String,
     /// Whether the database has kept each sample character.
     pub(super) alphabet: Arc<tokio::sync::Mutex<BTreeMap<(NameUse, char), bool>>>,
+    /// Whether the server has refused that kind of lock, which came with Hive 4.
+    lacks_excl_write: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -344,6 +356,14 @@ impl Metastore for Client {
         self.call("get_open_txns", fields! {}, read).await
     }
 
+    async fn snapshot(&self, table: &TableName) -> Result<Snapshot> {
+        self.take_snapshot(table).await
+    }
+
+    async fn lock_for_reading(&self, txn: i64, table: &TableName) -> Result<Lock> {
+        self.lock(txn, table_lock(table, LOCK_SHARED_READ, OPERATION_SELECT, false)).await
+    }
+
     async fn write_id(&self, txn: i64, table: &TableName) -> Result<i64> {
         let request = fields! { 1: &table.database, 2: &table.name, 3: Value::list(TType::I64, [txn]) };
         let read = |reply: Reply| reply.returned(|allocated| allocated.items(1).first()?.int(2));
@@ -351,18 +371,34 @@ impl Metastore for Client {
     }
 
     async fn lock_for_insert(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
-        // Field 7 is `isTransactional`. Were it false, an aborted write would turn visible.
-        let component = fields! {
-            1: LOCK_SHARED_READ, 2: LEVEL_TABLE, 3: &table.database, 4: &table.name, 6: OPERATION_INSERT, 7: true,
-            8: is_partitioned,
-        };
-        self.lock(txn, component).await
+        self.lock(txn, table_lock(table, LOCK_SHARED_READ, OPERATION_INSERT, is_partitioned)).await
     }
 
-    async fn report_partitions(&self, txn: i64, write_id: i64, table: &TableName, names: &[String]) -> Result<()> {
+    async fn lock_for_update(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
+        if !self.lacks_excl_write.load(Ordering::Relaxed) {
+            match self.lock(txn, table_lock(table, LOCK_EXCL_WRITE, OPERATION_UPDATE, is_partitioned)).await {
+                // A server takes a kind that it does not know for none.
+                Err(error) if error.to_string().contains("Required field 'type'") => {
+                    self.lacks_excl_write.store(true, Ordering::Relaxed);
+                }
+                outcome => return outcome,
+            }
+        }
+        // In Hive 3, two of these exclude each other.
+        self.lock(txn, table_lock(table, LOCK_SHARED_WRITE, OPERATION_UPDATE, is_partitioned)).await
+    }
+
+    async fn report_partitions(
+        &self,
+        txn: i64,
+        write_id: i64,
+        table: &TableName,
+        names: &[String],
+        operation: Operation,
+    ) -> Result<()> {
         let names = Value::list(TType::String, names);
-        let request =
-            fields! { 1: txn, 2: write_id, 3: &table.database, 4: &table.name, 5: names, 6: OPERATION_INSERT };
+        let operation = if operation == Operation::Insert { OPERATION_INSERT } else { OPERATION_UPDATE };
+        let request = fields! { 1: txn, 2: write_id, 3: &table.database, 4: &table.name, 5: names, 6: operation };
         self.call("add_dynamic_partitions", fields! { 1: request }, |reply| reply.done()).await
     }
 
@@ -451,6 +487,11 @@ fn read_lock(reply: Reply) -> thrift::Result<Lock> {
         LOCK_ACQUIRED | LOCK_WAITING => Ok(Lock { id, acquired: state == LOCK_ACQUIRED }),
         _ => Err(reason.unwrap_or_else(|| "the lock was refused".to_owned()).into()),
     }
+}
+
+fn table_lock(table: &TableName, kind: i32, operation: i32, is_partitioned: bool) -> Value {
+    // Field 7 is `isTransactional`. Were it false, an aborted write would turn visible.
+    fields! { 1: kind, 2: LEVEL_TABLE, 3: &table.database, 4: &table.name, 6: operation, 7: true, 8: is_partitioned }
 }
 
 /// Some databases behind a metastore would cut a longer name, and two names could become one.

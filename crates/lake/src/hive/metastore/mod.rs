@@ -8,6 +8,7 @@ mod commit_lock;
 mod config;
 mod name;
 mod notifications;
+mod snapshot;
 mod tables;
 mod turn;
 
@@ -18,8 +19,9 @@ pub use self::client::connect;
 pub use self::commit_lock::{CommitLock, OpenTxns};
 pub use self::config::HiveConfig;
 pub use self::name::TableName;
+pub use self::snapshot::{Ids, Snapshot};
 pub use self::tables::{Buckets, Column, Storage, Table, TablePartition};
-pub use self::turn::ALTERING;
+pub use self::turn::{ALTERING, in_turn_to_update};
 
 pub type ColumnChange<'a> = dyn Fn(&Table) -> Result<Vec<Column>> + 'a;
 
@@ -50,6 +52,14 @@ pub enum Commit {
     Done,
     /// The transaction was aborted, or ended so long ago that the metastore has forgotten how.
     Gone,
+}
+
+/// What a transaction does to a table or a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Insert,
+    /// Of two that overlap in time, Hive aborts or restarts the later one.
+    Update,
 }
 
 /// Where the metastore must keep a partition's name.
@@ -132,15 +142,32 @@ pub trait Metastore: Send + Sync {
     /// The ids of those that are open or aborted. The metastore forgets an abort once it has cleaned up after it.
     async fn uncommitted_txns(&self) -> Result<Vec<i64>>;
 
+    /// The transactions, and the writes of this table, that are committed by now.
+    async fn snapshot(&self, table: &TableName) -> Result<Snapshot>;
+
+    /// Keeps the table from being dropped or overwritten, and Hive 3's cleaner from deleting its folders.
+    async fn lock_for_reading(&self, txn: i64, table: &TableName) -> Result<Lock>;
+
     async fn write_id(&self, txn: i64, table: &TableName) -> Result<i64>;
 
     /// Must follow [`Self::write_id`] and precede every file: it is what keeps an aborted write hidden.
     async fn lock_for_insert(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock>;
 
-    /// The same for the partitions that get files, by name. It also shows them to the compactor.
-    async fn report_partitions(&self, txn: i64, write_id: i64, table: &TableName, names: &[String]) -> Result<()>;
+    /// The same, but it also keeps out everyone else who updates or deletes. Readers go on.
+    async fn lock_for_update(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock>;
 
-    /// Tells the metastore's listeners, if it has any, which files the transaction is about to commit.
+    /// Keeps an aborted write hidden in the partitions that get files, by name. It also shows them to the compactor.
+    async fn report_partitions(
+        &self,
+        txn: i64,
+        write_id: i64,
+        table: &TableName,
+        names: &[String],
+        operation: Operation,
+    ) -> Result<()>;
+
+    /// Tells the metastore's listeners, if it has any, which files the transaction is about to commit. Those of one
+    /// partition must follow each other.
     async fn announce_deltas(&self, txn: i64, write_id: i64, table: &TableName, written: &[WrittenFiles])
     -> Result<()>;
 

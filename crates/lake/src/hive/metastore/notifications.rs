@@ -36,12 +36,14 @@ impl Client {
         if !self.has_listeners().await? {
             return Ok(());
         }
-        let request = |written: &WrittenFiles| {
-            let delta = written.folder.rsplit('/').next().unwrap_or_default();
+        // The log has one line for each partition of a transaction, which holds its delta and its delete delta.
+        let written = Vec::from_iter(written.chunk_by(|one, next| one.values == next.values));
+        let request = |written: &&[WrittenFiles]| {
+            let deltas = written.iter().flat_map(|one| one.names.iter().map(|_| one.folder.rsplit('/').next()));
             let mut files = file_list(written);
-            files.set(4, Some(Value::list(TType::String, written.names.iter().map(|_| delta))));
+            files.set(4, Some(Value::list(TType::String, deltas.map(Option::unwrap_or_default))));
             let mut request = fields! { 1: txn, 2: write_id, 3: &table.database, 4: &table.name, 5: files };
-            request.set(6, partition_values(written));
+            request.set(6, partition_values(&written[0]));
             request
         };
         let mut takes_batches = written.len() > 1;
@@ -70,7 +72,7 @@ impl Client {
             return Ok(());
         }
         for one in written {
-            let mut request = fields! { 1: true, 2: fields! { 1: file_list(one) }, 3: &table.database, 4: &table.name };
+            let mut request = fields! { 1: true, 2: fields! { 1: file_list(std::slice::from_ref(one)) }, 3: &table.database, 4: &table.name };
             request.set(5, partition_values(one));
             let arguments = fields! { 1: request };
             let fired = self.unless_refused("fire_listener_event", Resend::IfStale, arguments, |reply| reply.done());
@@ -92,9 +94,9 @@ impl Client {
 }
 
 /// The files replace none. An empty checksum is Hive's own word for one that the file system did not give.
-fn file_list(WrittenFiles { folder, names, .. }: &WrittenFiles) -> Value {
-    let locations = Value::list(TType::String, names.iter().map(|name| format!("{folder}/{name}")));
-    fields! { 1: false, 2: locations, 3: Value::list(TType::String, names.iter().map(|_| "")) }
+fn file_list(written: &[WrittenFiles]) -> Value {
+    let locations = || written.iter().flat_map(|one| one.names.iter().map(|name| format!("{}/{name}", one.folder)));
+    fields! { 1: false, 2: Value::list(TType::String, locations()), 3: Value::list(TType::String, locations().map(|_| "")) }
 }
 
 fn partition_values(written: &WrittenFiles) -> Option<Value> {

@@ -23,9 +23,27 @@ pub async fn in_turn(
     table: &TableName,
     work: impl AsyncFnOnce(i64) -> Result<()>,
 ) -> Result<()> {
+    take_turn(metastore, "alter", table, work).await
+}
+
+/// The same for those who update and delete its rows. They may alter it in their turn.
+pub async fn in_turn_to_update(
+    metastore: Arc<dyn Metastore>,
+    table: &TableName,
+    work: impl AsyncFnOnce(i64) -> Result<()>,
+) -> Result<()> {
+    take_turn(metastore, "update", table, work).await
+}
+
+async fn take_turn(
+    metastore: Arc<dyn Metastore>,
+    purpose: &str,
+    table: &TableName,
+    work: impl AsyncFnOnce(i64) -> Result<()>,
+) -> Result<()> {
     // A table's whole name may be too long for a lock's.
     let checksum = landfall_core::token::checksum(&table.to_string());
-    let lock = CommitLock::new(metastore.clone(), format!("alter_{:.64}_{:08x}", table.name, checksum));
+    let lock = CommitLock::new(metastore.clone(), format!("{purpose}_{:.64}_{:08x}", table.name, checksum));
     let txn = metastore.open_txn(ALTERING).await?;
     // An alter of thousands of partitions takes its time.
     let keep_alive = async {
