@@ -1,5 +1,6 @@
 //! Exactly once against a real metastore of Hive 3.1, read back and compacted by that version's own code.
 
+use crate::support::database::{Database, SPOUT};
 use crate::support::sandbox::{self, address};
 use crate::support::{Pipeline, Process, Sink, assert_each_once, hdfs, key_of, wait_until};
 
@@ -114,4 +115,38 @@ fn positions_count_only_if_their_transaction_committed() {
     hive3(&pipeline, &format!("abort {txn}"));
     pipeline.run_to_end();
     assert_holds(&pipeline, "$NAME", 0..200);
+}
+
+#[test]
+#[ignore = "long: needs root, for a network namespace"]
+fn a_mirror_equals_its_source_with_several_workers_and_after_a_compaction() {
+    let pipeline = on_hive_3(4, Sink::Hive);
+    pipeline.define(&format!(
+        "workers = 2\n{SPOUT}hive.metastore = ['thrift://{}']
+         [sinks.hive]\ntype = 'hive'\ntable = '$NAME'\ncreate = true\ncommit_interval = '200ms'
+         partitioned_by = ['region']\nclustered_by = {{ fields = ['id'], buckets = 2 }}",
+        address(9183)
+    ));
+    let scan = || {
+        let line = |row: &String| {
+            let (row, region) = row.split_once('\t').unwrap();
+            let row: serde_json::Value = serde_json::from_str(row).unwrap();
+            format!("{}\t{region}\t{}\t{}", row["id"], row["version"], row["note"].as_str().unwrap())
+        };
+        hive3(&pipeline, "scan $NAME").iter().map(line).collect()
+    };
+    let (mut database, processes) = (Database::new(&pipeline, 300), [pipeline.start(), pipeline.start()]);
+    for round in 0..4 {
+        database.change(400);
+        pipeline.await_no_lag();
+        if round == 1 {
+            database.assert_equals("the table", scan());
+            hive3(&pipeline, "compact $NAME");
+        }
+    }
+    database.assert_equals("the compacted table", scan());
+    // Hive 3 would abort the later of two updates that overlap.
+    for log in processes.map(Process::stop) {
+        assert!(!log.contains("was aborted"), "{log}");
+    }
 }

@@ -18,6 +18,7 @@ mod hbase_cells;
 mod hdfs_settings;
 mod hive;
 mod hive3;
+mod hive_changes;
 mod hive_reads;
 mod hive_tables;
 mod log;
