@@ -82,11 +82,7 @@ impl Catalog {
         uncommitted.map(|txn| txn.info.id).collect()
     }
 
-    /// The transactions that hold or await any exclusive lock.
-    pub fn lock_queue(&self) -> Vec<i64> {
-        self.lock_queue.iter().map(|(txn, ..)| *txn).collect()
-    }
-
+    /// The transactions that hold or await the lock of this name.
     pub fn queue_for(&self, name: &str) -> Vec<i64> {
         self.lock_queue.iter().filter(|(.., own)| own == name).map(|(txn, ..)| *txn).collect()
     }
