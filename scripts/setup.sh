@@ -71,6 +71,7 @@ missing_for_servers() {
 
 missing_for_tests() {
     have node || echo nodejs
+    have strace || echo strace
 }
 
 # The sandbox runs these programs from its own folder. The system's Kerberos services need no realm, and may stay off.

@@ -4,5 +4,6 @@ mod hbase;
 mod hdfs;
 mod kafka;
 mod metastore;
+mod s3;
 #[path = "../support/mod.rs"]
 mod support;

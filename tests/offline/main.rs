@@ -10,6 +10,7 @@ mod operating;
 mod reference;
 mod shapes;
 mod state;
+mod stores;
 mod structure;
 mod trial;
 
@@ -29,6 +30,7 @@ fn landfall(words: &str, pipeline: &str, input: impl AsRef<[u8]>) -> Outcome {
     fs::write(folder.path().join("input"), input).unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_landfall"))
         .args(words.split(' '))
+        .envs([("S3_ACCESS_KEY", "key"), ("S3_SECRET_KEY", "secret")])
         .current_dir(&folder)
         .stdin(File::open(folder.path().join("input")).unwrap())
         .output()

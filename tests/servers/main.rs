@@ -1,8 +1,11 @@
 //! Tests against the sandbox's servers that leave them running, and so can run side by side.
 
+mod bucket;
+mod bucket_keys;
 mod cleansing;
 mod contract;
 mod dashboard;
+mod disk;
 mod doubts;
 mod email;
 mod evolve;
@@ -34,6 +37,7 @@ mod routes;
 mod solr;
 mod spout;
 mod state;
+mod stores;
 mod stormwc;
 #[path = "../support/mod.rs"]
 mod support;

@@ -11,8 +11,10 @@ pub mod metastore;
 mod pipeline;
 pub mod receiver;
 pub mod registry;
+pub mod s3;
 pub mod sandbox;
 mod sinks;
+pub mod stores;
 pub mod totals;
 pub mod web;
 

@@ -123,6 +123,7 @@ impl Pipeline {
 
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.program);
+        command.envs(super::s3::variables());
         command.env("SSL_CERT_FILE", self.folder().join("trusted.pem")).envs(self.variables.clone());
         command.current_dir(&self.folder).args(self.fill(words).split(' ')).args([
             "--",
@@ -238,6 +239,10 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, name: &str) {
         assert!(Command::new("kill").args(["-s", name, &self.child.id().to_string()]).status().unwrap().success());
     }
