@@ -22,8 +22,9 @@ fn hive_reads_a_table_in_a_bucket() {
     assert_contains(&pipeline.ok("check"), &["the table's columns fit"]);
     let audit = pipeline.ok("audit");
     for format in formats {
-        let rows = sandbox::sql(&pipeline.fill(&format!("SELECT * FROM $NAME_{format}")));
-        assert_eq!(rows, ["1\ta/b c", "3\ta/b c", "2\tx"]);
+        let mut rows = sandbox::sql(&pipeline.fill(&format!("SELECT * FROM $NAME_{format}")));
+        rows.sort();
+        assert_eq!(rows, ["1\ta/b c", "2\tx", "3\ta/b c"]);
         assert_contains(&audit, &[&format!("{format}: counted 3 rows")]);
         S3.assert_tidy(&pipeline, format);
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use serde_json::json;
 
@@ -54,6 +54,35 @@ fn a_zombie_cannot_complete_its_upload() {
     pipeline.run_to_end();
     assert_each_once("the files", ids(S3, &pipeline), 0..1201);
     S3.assert_tidy(&pipeline, "out");
+}
+
+/// Its successor finds the marker and no upload, and then the request that begins one arrives.
+#[test]
+fn an_upload_that_a_zombie_begins_late_is_aborted() {
+    let pipeline = pipeline(S3, "id INT", "out", "rotate.records = 1");
+    send(&pipeline.name, 0, [json!({ "id": 0 })]);
+    let (has_come, is_held) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(true)));
+    let (comes, holds) = (has_come.clone(), is_held.clone());
+    let proxy = s3::proxy(move |request| {
+        let begins = request.starts_with("post ") && request.contains("?uploads");
+        comes.fetch_or(begins, Ordering::Relaxed);
+        wait_until("it may pass", || !begins || !holds.load(Ordering::Relaxed));
+        // The zombie gets no further than that.
+        if request.contains("?partnumber=") { Fate::IsLost } else { Fate::Passes }
+    });
+    pipeline.overlay(&format!("s3.endpoint = '{proxy}'"));
+    let zombie = pipeline.start();
+    wait_until("it begins an upload", || has_come.load(Ordering::Relaxed));
+    zombie.signal("STOP");
+    pipeline.overlay("");
+    pipeline.run_to_end();
+    S3.assert_tidy(&pipeline, "out");
+
+    is_held.store(false, Ordering::Relaxed);
+    wait_until("the upload begins", || !uploads(&pipeline).is_empty());
+    zombie.signal("CONT");
+    wait_until("it is aborted", || uploads(&pipeline).is_empty() && S3.staged(&pipeline, "out").is_empty());
+    assert_eq!(ids(S3, &pipeline), [0]);
 }
 
 /// Its process was killed after it had committed two files, and before it could publish them.

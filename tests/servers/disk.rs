@@ -19,7 +19,7 @@ use crate::support::{PROGRAM, Pipeline, assert_contains, assert_each_once, kafka
 fn all_that_a_commit_rests_on_is_on_the_disk_before_it() {
     // With so little memory, most files are closed and opened again.
     let settings = "fields = ['id']\nrotate.records = 3\nmemory = '1 KiB'";
-    let mut pipeline = pipeline(Local, "id INT, k INT", "out/deep/k={k}/er", settings);
+    let mut pipeline = pipeline(Local, "id INT, k INT", "out/k={k}/deep/er", settings);
     send(&pipeline.name, 0, (0..200).map(|id| json!({ "id": id, "k": id % 20 })));
     let calls = "openat,write,fsync,fdatasync,/^rename,/^mkdir";
     let script = format!("#!/bin/sh\nexec strace -f -y -z -qq -s 0 -o trace -e trace={calls} {PROGRAM} \"$@\"");
@@ -104,7 +104,9 @@ fn hive_reads_a_table_on_the_disk() {
         pipeline.run_to_end();
     }
     assert_contains(&pipeline.ok("check"), &["the table's columns fit"]);
-    assert_eq!(sandbox::sql(&pipeline.fill("SELECT * FROM $NAME")), ["1\ta/b c", "3\ta/b c", "2\tx"]);
+    let mut rows = sandbox::sql(&pipeline.fill("SELECT * FROM $NAME"));
+    rows.sort();
+    assert_eq!(rows, ["1\ta/b c", "2\tx", "3\ta/b c"]);
     assert_contains(&pipeline.ok("audit"), &["counted 3 rows"]);
 
     // The same path in HDFS is another place.

@@ -171,7 +171,6 @@ fn hundreds_of_folders_stay_within_memory(store: Store) {
 
     pipeline.overlay("name = '$NAME-none'\nsinks.out.where = 'length(padding) = 0'");
     let without = peak();
-    eprintln!("{store:?}: {with_rows} MiB, {without} MiB without rows, {files} files");
     // The sink's inbox is full only while it writes.
     assert!(with_rows <= without + MEMORY_MIB + 24, "{with_rows} MiB, and {without} MiB without rows");
 }

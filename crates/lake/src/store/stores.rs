@@ -92,7 +92,11 @@ impl Resource for WritableFolder {
     async fn try_out(&self, _: &Accesses) -> Result<Vec<Access>> {
         let (store, path) = self.found.clone()?;
         store.check_writable(&path, false).await?;
-        store.list(&path).await.map(|_| vec![Access::Read, Access::Write])
+        // In S3 that has listed uploads and read an object, and a whole listing may take minutes.
+        if store.file_system().is_some() {
+            store.list(&path).await?;
+        }
+        Ok(vec![Access::Read, Access::Write])
     }
 }
 

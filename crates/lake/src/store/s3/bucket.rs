@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use landfall_core::error::{Error, Locate, Result};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsAuthorizer};
-use object_store::client::{HttpRequest, HttpRequestBody};
+use object_store::client::{HttpError, HttpRequest, HttpRequestBody};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
@@ -20,7 +20,7 @@ use reqwest::StatusCode;
 
 use super::config::Address;
 use super::credentials::Keys;
-use super::errors::{cause, is_missing, refusal, status};
+use super::errors::{cause, is_missing, refusal, root_cause, status};
 use super::transport::{Connections, OpenSsl};
 
 const ATTEMPTS: u32 = 3;
@@ -33,7 +33,7 @@ pub struct Bucket {
     client: AmazonS3,
     /// It never sends a request again.
     single_try: AmazonS3,
-    connections: Connections,
+    pub connections: Connections,
 }
 
 pub enum Condition<'a> {
@@ -77,8 +77,12 @@ impl Bucket {
     fn answer<T>(&self, path: &str, outcome: object_store::Result<T>) -> Result<T> {
         outcome.map_err(|error| match status(&error) {
             Some(_) => Error::outage(cause(&error)).at(self.place(path)),
-            None => Error::outage(cause(&error)).at(format_args!("{} at {}", self.place(path), self.url)),
+            None => self.unanswered(path, cause(&error)),
         })
+    }
+
+    fn unanswered(&self, path: &str, cause: String) -> Error {
+        Error::outage(cause).at(format_args!("{} at {}", self.place(path), self.url))
     }
 
     fn if_found<T>(&self, path: &str, outcome: object_store::Result<T>) -> Result<Option<T>> {
@@ -172,12 +176,15 @@ impl Bucket {
     pub async fn begin_upload(&self, path: &str) -> Result<String> {
         let mut attempt = 1;
         loop {
-            match self.answer(path, self.single_try.create_multipart(&self.key(path)?).await) {
-                Err(_) if attempt < ATTEMPTS => tokio::time::sleep(Duration::from_millis(200) * attempt).await,
-                outcome => return outcome,
-            }
+            let error = match self.answer(path, self.single_try.create_multipart(&self.key(path)?).await) {
+                Ok(id) => return Ok(id),
+                Err(error) => error,
+            };
+            tokio::time::sleep(Duration::from_millis(200) * attempt).await;
             // One whose answer was lost would stay for ever.
-            self.abort_uploads(path).await?;
+            if self.abort_uploads(path).await.is_err() || attempt == ATTEMPTS {
+                return Err(error);
+            }
             attempt += 1;
         }
     }
@@ -219,10 +226,11 @@ impl Bucket {
         let authorizer = AwsAuthorizer::new(&credential, "s3", &self.region).with_crypto(&OpenSsl);
         self.answer(path, authorizer.try_authorize(&mut request, None))?;
 
-        let response = self.connections.0.execute(request).await.map_err(|error| failed(&error))?;
+        let unanswered = |error: HttpError| self.unanswered(path, root_cause(&error));
+        let response = self.connections.client.execute(request).await.map_err(unanswered)?;
         let code = response.status();
         let chunks = response.into_body().bytes_stream().try_collect::<Vec<Bytes>>().await;
-        let body = String::from_utf8_lossy(&chunks.map_err(|error| failed(&error))?.concat()).into_owned();
+        let body = String::from_utf8_lossy(&chunks.map_err(unanswered)?.concat()).into_owned();
         if !code.is_success() {
             return Err(failed(&refusal(code, &body)));
         }

@@ -8,8 +8,8 @@ use std::iter::successors;
 use object_store::RetryError;
 use reqwest::StatusCode;
 
-fn chain<'a>(error: &'a object_store::Error) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    successors(Some(error as &(dyn StdError + 'static)), |&error| error.source())
+fn chain<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    successors(Some(error), |&error| error.source())
 }
 
 fn answer(error: &object_store::Error) -> Option<(StatusCode, &str)> {
@@ -29,8 +29,12 @@ pub fn is_missing(error: &object_store::Error) -> bool {
 pub fn cause(error: &object_store::Error) -> String {
     match answer(error) {
         Some((status, body)) => refusal(status, body),
-        None => chain(error).last().map(ToString::to_string).unwrap_or_default(),
+        None => root_cause(error),
     }
+}
+
+pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    chain(error).last().map(ToString::to_string).unwrap_or_default()
 }
 
 pub fn refusal(status: StatusCode, body: &str) -> String {

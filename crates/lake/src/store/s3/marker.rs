@@ -43,12 +43,15 @@ impl Marker {
 
     /// Aborts its upload, and deletes it.
     pub async fn discard(bucket: &Bucket, marker_path: &str) -> Result<()> {
-        match Self::read(bucket, marker_path).await? {
-            None => return Ok(()),
-            Some(Self { path, whole: Some(parts), .. }) => bucket.abort_upload(&path, &parts.upload_id).await?,
-            Some(Self { path, .. }) => bucket.abort_uploads(&path).await?,
+        let Some(Self { path, whole, .. }) = Self::read(bucket, marker_path).await? else { return Ok(()) };
+        if let Some(parts) = whole {
+            bucket.abort_upload(&path, &parts.upload_id).await?;
+            return bucket.delete(marker_path).await;
         }
-        bucket.delete(marker_path).await
+        bucket.abort_uploads(&path).await?;
+        bucket.delete(marker_path).await?;
+        // A zombie may have begun it meanwhile. If it does so later still, it puts the marker back.
+        bucket.abort_uploads(&path).await
     }
 }
 

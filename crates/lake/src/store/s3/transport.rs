@@ -17,7 +17,10 @@ use super::config::S3Config;
 
 /// It follows no redirect and uses no proxy.
 #[derive(Clone, Debug)]
-pub struct Connections(pub HttpClient);
+pub struct Connections {
+    pub client: HttpClient,
+    pub runtime: Option<Handle>,
+}
 
 impl Connections {
     /// They run on `runtime`, since all workers share them, and one that is busy or gone would stall the others.
@@ -31,16 +34,17 @@ impl Connections {
             .no_proxy()
             .user_agent(concat!("landfall/", env!("CARGO_PKG_VERSION")));
         let client = builder.build().map_err(Error::setup)?;
-        Ok(Self(match runtime {
+        let client = match runtime.clone() {
             Some(runtime) => HttpClient::new(SpawnService::new(client, runtime)),
             None => HttpClient::new(client),
-        }))
+        };
+        Ok(Self { client, runtime })
     }
 }
 
 impl HttpConnector for Connections {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(self.0.clone())
+        Ok(self.client.clone())
     }
 }
 

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use landfall_core::error::{Error, Result};
+use tokio::runtime::Handle;
 
 use super::bucket::{Bucket, Condition};
 use super::marker::{Marker, Parts, marker_path};
@@ -37,33 +38,41 @@ impl S3Upload {
         marker_path(self.staged.as_ref().unwrap_or(&self.path))
     }
 
-    async fn mark(&self) -> Result<()> {
-        let (path, json) = (self.marker_path(), Marker::json(&self.path, None)?.into());
-        match self.staged {
-            // A request that was held up must not replace the marker of the whole file.
-            Some(_) => self.bucket.put_if(&path, Condition::Missing, json).await.map(drop),
-            None => self.bucket.put(&path, json).await,
-        }
+    /// If this process has been deposed, its successor may sweep the marker away before the upload begins. So the marker is
+    /// put again afterwards, in a task that goes on when the writer is dropped.
+    async fn begin(&self) -> Result<String> {
+        let (bucket, path, marker_path) = (self.bucket.clone(), self.path.clone(), self.marker_path());
+        let is_staged = self.staged.is_some();
+        let runtime = bucket.connections.runtime.clone().unwrap_or_else(Handle::current);
+        let task = runtime.spawn(async move {
+            mark(&bucket, &marker_path, &path, is_staged).await?;
+            let begun = bucket.begin_upload(&path).await;
+            let marked = mark(&bucket, &marker_path, &path, is_staged).await;
+            begun.and_then(|id| marked.map(|()| id))
+        });
+        task.await.map_err(Error::outage)?
     }
 
-    async fn send(&mut self, parts: Vec<Bytes>, is_last: bool) -> Result<Parts> {
+    async fn send(&mut self, parts: Vec<Bytes>) -> Result<Parts> {
         let mut sent = match self.sent.take() {
             Some(sent) => sent,
-            None => {
-                self.mark().await?;
-                let upload_id = self.bucket.begin_upload(&self.path).await?;
-                if !is_last {
-                    // If this process was deposed, its successor may have swept the marker away before the upload began.
-                    self.mark().await?;
-                }
-                Parts { upload_id, etags: Vec::new() }
-            }
+            None => Parts { upload_id: self.begin().await?, etags: Vec::new() },
         };
         let numbered = stream::iter((sent.etags.len()..).zip(parts));
         let puts = numbered.map(|(index, part)| self.bucket.put_part(&self.path, &sent.upload_id, index, part));
         let etags: Vec<String> = puts.buffered(PARTS_AT_ONCE).try_collect().await?;
         sent.etags.extend(etags);
         Ok(sent)
+    }
+}
+
+async fn mark(bucket: &Bucket, marker_path: &str, path: &str, is_staged: bool) -> Result<()> {
+    let json = Marker::json(path, None)?.into();
+    if is_staged {
+        // A request that was held up must not replace the marker of the whole file.
+        bucket.put_if(marker_path, Condition::Missing, json).await.map(drop)
+    } else {
+        bucket.put(marker_path, json).await
     }
 }
 
@@ -87,7 +96,7 @@ impl Upload for S3Upload {
             }
         }
         if !parts.is_empty() {
-            self.sent = Some(self.send(parts, false).await?);
+            self.sent = Some(self.send(parts).await?);
         }
         Ok(())
     }
@@ -106,7 +115,7 @@ impl Upload for S3Upload {
             return self.bucket.put(&self.path, rest).await;
         }
         let last = (!rest.is_empty() || self.sent.is_none()).then_some(rest);
-        let parts = self.send(Vec::from_iter(last), true).await?;
+        let parts = self.send(Vec::from_iter(last)).await?;
         if self.staged.is_some() {
             self.bucket.put(&self.marker_path(), Marker::json(&self.path, Some(parts))?.into()).await
         } else if self.bucket.complete_upload(&self.path, &parts.upload_id, &parts.etags).await? {
