@@ -29,6 +29,8 @@ pub struct Http {
     url: String,
     headers: HeaderMap,
     timeout: Duration,
+    /// The rest of a longer reply is cut off.
+    pub reply_bytes: u64,
     /// `host:port`.
     pub address: String,
 }
@@ -66,7 +68,8 @@ impl Http {
         url.set_username("").and(url.set_password(None)).map_err(|()| mistake())?;
         url.as_str().parse::<Uri>().map_err(|_| mistake())?;
         let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
-        let http = Self { agent, url: url.into(), headers: HeaderMap::new(), timeout, address };
+        let http =
+            Self { agent, url: url.into(), headers: HeaderMap::new(), timeout, reply_bytes: MAX_REPLY_BYTES, address };
         let Some((user, password)) = credentials else { return Ok(http) };
         http.with_header(AUTHORIZATION.as_str(), &format!("Basic {}", BASE64_STANDARD.encode(user + ":" + &password)))
     }
@@ -109,7 +112,7 @@ impl Http {
         let url = if path.is_empty() { self.url.clone() } else { format!("{}/{path}", self.url.trim_end_matches('/')) };
         let mut request = Request::builder().method(method).uri(url).body(()).map_err(Error::setup)?;
         request.headers_mut().clone_from(&self.headers);
-        let agent = self.agent.clone();
+        let (agent, reply_bytes) = (self.agent.clone(), self.reply_bytes);
         let exchange = move || -> Result<Reply, ureq::Error> {
             let response = match json {
                 None => agent.run(request)?,
@@ -121,7 +124,7 @@ impl Http {
             let (head, body) = response.into_parts();
             let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| delay(value.to_str().ok()?, clock::now()));
             let mut bytes = Vec::new();
-            body.into_reader().take(MAX_REPLY_BYTES).read_to_end(&mut bytes)?;
+            body.into_reader().take(reply_bytes).read_to_end(&mut bytes)?;
             Ok(Reply { status: head.status, retry_after, body: String::from_utf8_lossy(&bytes).into_owned() })
         };
         tokio::task::spawn_blocking(exchange).await.map_err(Error::outage)?.map_err(Error::outage)

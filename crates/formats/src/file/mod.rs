@@ -28,7 +28,7 @@ use serde::Deserialize;
 pub use self::acid::{ACID_STRIPE_BYTES, acid_encoder};
 use self::avro::Avro;
 use self::blocks::Blocks;
-use self::columnar::{Columnar, STRIPE_BYTES};
+pub use self::columnar::{Columnar, STRIPE_BYTES, Stripes};
 pub use self::hive::HiveStorage;
 use self::lines::{Codec, Json, Line, Lines, Raw, Text};
 use self::orc::Orc;

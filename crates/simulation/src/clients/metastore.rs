@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use landfall_core::error::Result;
 use landfall_lake::hive::metastore::{
     ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, Table, TableName,
+    Swap, Swapped,
     TablePartition, WrittenFiles,
 };
 
@@ -70,6 +71,23 @@ impl Metastore for Link {
             .await?;
         }
         Ok(())
+    }
+
+    /// As a server that compares the value itself.
+    async fn swap(&self, name: &TableName, swap: &Swap<'_>) -> Result<Swapped> {
+        let (name, parameters) = (name.clone(), swap.parameters.clone());
+        let (key, expected) = (swap.key.to_owned(), swap.expected.to_owned());
+        self.send(request("swap", &name).once(), move |world| {
+            let table = world.hive.tables.get_mut(&name).filter(|table| table.parameters.get(&key) == Some(&expected));
+            let set = parameters.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+            Ok(Swapped { is_done: table.map(|table| table.parameters.extend(set)).is_some(), has_deposed: false })
+        })
+        .await
+    }
+
+    async fn database_location(&self, database: &str) -> Result<Option<String>> {
+        let folder = location(&TableName { database: database.to_owned(), name: String::new() });
+        self.send(request("database_location", database), move |_| Ok(Some(folder.clone()))).await
     }
 
     async fn cascade_columns(&self, _: &TableName, _: &[String]) -> Result<()> {

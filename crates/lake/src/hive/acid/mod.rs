@@ -11,7 +11,6 @@ mod hidden_file;
 mod mirror;
 mod partitions;
 mod placing;
-mod routes;
 mod sink;
 mod stored_value;
 mod table;

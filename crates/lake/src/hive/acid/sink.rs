@@ -19,13 +19,13 @@ use super::compaction::CompactionWatch;
 use super::config::{AcidSettings, Config};
 use super::mirror::{Indexes, Mirror};
 use super::partitions;
-use super::routes::{ROUTE, Routes};
 use super::transactions::Transactions;
 use super::warehouse::Warehouse;
 use super::writer::DeltaWriter;
 use crate::hive::catalog::Catalog;
 use crate::hive::metastore::Metastore;
 use crate::hive::rights::{LocationResource, TableResource};
+use crate::hive::routes::{ROUTE, Routes};
 use crate::store::{FileSystem, Store, need_folder};
 
 impl Config {

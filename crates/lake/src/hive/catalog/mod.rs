@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::constraints::Conditions;
-pub use self::fit::check_fit;
+pub use self::fit::{check_fit, holds};
 pub use self::mapping::{Mapping, check_lengths};
 use self::names::check_new;
 pub use self::names::{Naming, plain};

@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep};
 
 use super::config::HiveConfig;
 use super::name::TableName;
+use super::swap::{Comparing, Swap, Swapped};
 use super::tables::{self, Table, TablePartition};
 use super::{ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, WrittenFiles};
 
@@ -85,17 +86,19 @@ fn client(config: HiveConfig) -> Result<Arc<dyn Metastore>> {
         user,
         alphabet: Arc::default(),
         lacks_excl_write: Arc::default(),
+        comparing: Arc::default(),
     }))
 }
 
 #[derive(Clone)]
 pub(super) struct Client {
-    pool: Arc<Pool>,
+    pub(super) pool: Arc<Pool>,
     pub(super) user: String,
     /// Whether the database has kept each sample character.
     pub(super) alphabet: Arc<tokio::sync::Mutex<BTreeMap<(NameUse, char), bool>>>,
     /// Whether the server has refused that kind of lock, which came with Hive 4.
     lacks_excl_write: Arc<AtomicBool>,
+    pub(super) comparing: Arc<std::sync::Mutex<Comparing>>,
 }
 
 impl Client {
@@ -186,8 +189,7 @@ impl Client {
         let _turn = TURN.lock().await;
         let refused = |reason: &str| Error::setup(format_args!("cannot create `{name}`: {reason}"));
         // Asked apart, because a create reports a missing database as it does any failure.
-        let found = |reply: Reply| if reply.threw(1) { Ok(false) } else { reply.done().map(|()| true) };
-        if !self.call("get_database", fields! { 1: &name.database }, found).await? {
+        if self.locate_database(&name.database).await?.is_none() {
             return Err(refused(&format!("there is no database `{}`; create it in Hive first", name.database)));
         }
         let refusal = |reply: Reply| match reply.thrown() {
@@ -275,6 +277,14 @@ impl Metastore for Client {
 
     async fn alter_columns(&self, name: &TableName, change: &ColumnChange<'_>) -> Result<()> {
         self.change_columns(name, change).await
+    }
+
+    async fn swap(&self, name: &TableName, swap: &Swap<'_>) -> Result<Swapped> {
+        self.compare_and_alter(name, swap).await
+    }
+
+    async fn database_location(&self, database: &str) -> Result<Option<String>> {
+        self.locate_database(database).await
     }
 
     async fn cascade_columns(&self, table: &TableName, names: &[String]) -> Result<()> {
@@ -438,8 +448,9 @@ impl Metastore for Client {
     }
 
     async fn lock_name(&self, txn: i64, name: &str) -> Result<Lock> {
-        let name = fitting(name)?.to_lowercase();
-        let component = fields! { 1: LOCK_EXCLUSIVE, 2: LEVEL_TABLE, 3: NAMED_LOCKS_DATABASE, 4: name, 6: OPERATION_NO_TXN, 7: false };
+        let (database, name) = locked_table(name)?;
+        let component =
+            fields! { 1: LOCK_EXCLUSIVE, 2: LEVEL_TABLE, 3: database, 4: name, 6: OPERATION_NO_TXN, 7: false };
         self.lock(txn, component).await
     }
 
@@ -448,7 +459,8 @@ impl Metastore for Client {
     }
 
     async fn lock_queue(&self, name: &str) -> Result<Vec<i64>> {
-        let request = fields! { 1: NAMED_LOCKS_DATABASE, 2: name.to_lowercase() };
+        let (database, name) = locked_table(name)?;
+        let request = fields! { 1: database, 2: name };
         self.call("show_locks", fields! { 1: request }, |reply| {
             reply.returned(|locks| {
                 let by_lock_id = locks.items(1).iter().filter_map(|lock| Some((lock.int(1)?, lock.int(7)?)));
@@ -492,6 +504,11 @@ fn read_lock(reply: Reply) -> thrift::Result<Lock> {
 fn table_lock(table: &TableName, kind: i32, operation: i32, is_partitioned: bool) -> Value {
     // Field 7 is `isTransactional`. Were it false, an aborted write would turn visible.
     fields! { 1: kind, 2: LEVEL_TABLE, 3: &table.database, 4: &table.name, 6: operation, 7: true, 8: is_partitioned }
+}
+
+fn locked_table(name: &str) -> Result<(&str, String)> {
+    let (database, name) = name.split_once('.').unwrap_or((NAMED_LOCKS_DATABASE, name));
+    Ok((database, fitting(name)?.to_lowercase()))
 }
 
 /// Some databases behind a metastore would cut a longer name, and two names could become one.

@@ -1,4 +1,4 @@
-//! An exclusive lock on a made-up name in the metastore, under which a Hive sink's writers take turns.
+//! An exclusive lock in the metastore, on a table or a made-up name, under which writers take turns.
 //!
 //! The dead block it until someone aborts them. A busy metastore makes the living look dead too, so waiting
 //! must stay cheap however many wait: were all to check and to clear, they would slow it until none got through.
@@ -52,8 +52,8 @@ impl CommitLock {
     }
 
     /// Returns once `txn` holds the lock, which it does until it ends. The metastore would commit even while
-    /// the lock is waiting, so only this keeps others out.
-    pub async fn take(&self, txn: i64) -> Result<()> {
+    /// the lock is waiting, so only this keeps others out. It says whether it took the lock away from another.
+    pub async fn take(&self, txn: i64) -> Result<bool> {
         let abandoned = std::mem::take(&mut *lock(&self.abandoned));
         for earlier in abandoned {
             self.metastore.abort(earlier).await?;
@@ -65,7 +65,8 @@ impl CommitLock {
     }
 
     /// Checking a lock is dear, so only the first in line does. The others look at the queue, less often further back.
-    async fn wait(&self, txn: i64) -> Result<()> {
+    async fn wait(&self, txn: i64) -> Result<bool> {
+        let mut has_aborted = false;
         let mut lock = self.metastore.lock_name(txn, &self.name).await?;
         let (mut heartbeat_at, mut first_at_heartbeat) = (Instant::now() + HEARTBEAT_INTERVAL / 4, None);
         while !lock.acquired {
@@ -81,27 +82,29 @@ impl CommitLock {
                 self.metastore.heartbeat(txn).await?;
                 heartbeat_at = Instant::now() + HEARTBEAT_INTERVAL;
                 if first_at_heartbeat.replace(first).is_none_or(|earlier| earlier == first) {
-                    self.clear(txn, ahead).await?;
+                    has_aborted |= self.clear(txn, ahead).await?;
                 }
             }
             sleep((TURN * ahead.len() as u32).min(HEARTBEAT_INTERVAL)).await;
         }
-        Ok(())
+        Ok(has_aborted)
     }
 
     /// Aborts the silent ones right in front of `own`, so that each has one waiter to see to it.
-    async fn clear(&self, own: i64, ahead: &[i64]) -> Result<()> {
+    async fn clear(&self, own: i64, ahead: &[i64]) -> Result<bool> {
         let open_txns = OpenTxns::list(self.metastore.as_ref()).await?;
         // The heartbeat before this call has read the metastore's clock.
-        let Some(now) = open_txns.find(own).map(|txn| txn.last_heartbeat) else { return Ok(()) };
-        for txn in
-            ahead.iter().rev().filter_map(|&id| open_txns.find(id)).take_while(|txn| open_txns.is_silent(txn, now))
-        {
+        let Some(now) = open_txns.find(own).map(|txn| txn.last_heartbeat) else { return Ok(false) };
+        // Others wait for a real table's lock too, and their heartbeats are minutes apart.
+        let ours =
+            ahead.iter().rev().filter_map(|&id| open_txns.find(id)).filter(|txn| txn.label.starts_with("landfall_"));
+        let silent = Vec::from_iter(ours.take_while(|txn| open_txns.is_silent(txn, now)));
+        for txn in &silent {
             tracing::info!("aborting Hive's transaction {}, which holds up all writers at {}", txn.id, self.name);
             self.metastore.abort(txn.id).await?;
             self.metastore.heartbeat(own).await?;
         }
-        Ok(())
+        Ok(!silent.is_empty())
     }
 }
 

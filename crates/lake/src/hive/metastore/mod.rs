@@ -9,6 +9,7 @@ mod config;
 mod name;
 mod notifications;
 mod snapshot;
+mod swap;
 mod tables;
 mod turn;
 
@@ -20,6 +21,7 @@ pub use self::commit_lock::{CommitLock, OpenTxns};
 pub use self::config::HiveConfig;
 pub use self::name::TableName;
 pub use self::snapshot::{Ids, Snapshot};
+pub use self::swap::{Swap, Swapped};
 pub use self::tables::{Buckets, Column, Storage, Table, TablePartition};
 pub use self::turn::{ALTERING, in_turn_to_update};
 
@@ -108,6 +110,12 @@ pub trait Metastore: Send + Sync {
     /// Workers take turns at this, so each sees what the others have changed.
     async fn alter_columns(&self, name: &TableName, change: &ColumnChange<'_>) -> Result<()>;
 
+    /// Alters the table if its parameter has the expected value.
+    async fn swap(&self, name: &TableName, swap: &Swap<'_>) -> Result<Swapped>;
+
+    /// Where a database keeps its external tables. `None` if it is missing.
+    async fn database_location(&self, database: &str) -> Result<Option<String>>;
+
     /// Gives the named partitions the columns that the table has now.
     async fn cascade_columns(&self, table: &TableName, names: &[String]) -> Result<()>;
 
@@ -178,7 +186,7 @@ pub trait Metastore: Send + Sync {
     /// deletes aborted deltas, after which the metastore drops its records of the table's transactions.
     async fn request_cleaning(&self, table: &TableName) -> Result<()>;
 
-    /// An exclusive lock on a made-up name of at most 128 characters, whose letter case does not count.
+    /// An exclusive lock on `database.table`, or on a made-up name of at most 128 characters. Letter case does not count.
     async fn lock_name(&self, txn: i64, name: &str) -> Result<Lock>;
 
     /// Whether the lock has been acquired by now.

@@ -152,7 +152,7 @@ fn read_map(pairs: &[(Value, Value)]) -> BTreeMap<String, String> {
     pairs.iter().filter_map(|(key, value)| key.as_text().zip(value.as_text())).collect()
 }
 
-fn map(map: &BTreeMap<String, String>) -> Value {
+pub fn map(map: &BTreeMap<String, String>) -> Value {
     Value::Map(TType::String, TType::String, map.iter().map(|(key, value)| (key.into(), value.into())).collect())
 }
 

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use landfall_core::error::Result;
-use tokio::time::sleep;
+use landfall_core::error::{Error, Result};
+use tokio::time::{sleep, timeout};
 
 use super::Metastore;
 use super::commit_lock::CommitLock;
@@ -15,6 +15,8 @@ use super::name::TableName;
 /// The label of each turn's transaction.
 pub const ALTERING: &str = "landfall_alter";
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// A longer wait is reported as an outage, and begun again.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 /// Does `work` while no other worker of any pipeline alters the table or its partitions. It is given the transaction,
 /// whose heartbeat fails once the turn has been taken away.
@@ -43,7 +45,16 @@ async fn take_turn(
 ) -> Result<()> {
     // A table's whole name may be too long for a lock's.
     let checksum = landfall_core::token::checksum(&table.to_string());
-    let lock = CommitLock::new(metastore.clone(), format!("{purpose}_{:.64}_{:08x}", table.name, checksum));
+    with_lock(metastore, format!("{purpose}_{:.64}_{:08x}", table.name, checksum), async |txn, _| work(txn).await).await
+}
+
+/// The same under the lock of any name. `work` also learns whether the lock was taken away from another.
+pub async fn with_lock<T>(
+    metastore: Arc<dyn Metastore>,
+    name: String,
+    work: impl AsyncFnOnce(i64, bool) -> Result<T>,
+) -> Result<T> {
+    let lock = CommitLock::new(metastore.clone(), name.clone());
     let txn = metastore.open_txn(ALTERING).await?;
     // An alter of thousands of partitions takes its time.
     let keep_alive = async {
@@ -52,13 +63,16 @@ async fn take_turn(
             metastore.heartbeat(txn).await.ok();
         }
     };
-    let outcome = match lock.take(txn).await {
-        Ok(()) => tokio::select! { biased;
-            outcome = work(txn) => outcome,
+    let taken = timeout(LONGEST_WAIT, lock.take(txn)).await;
+    let held = || Error::outage(format_args!("someone else holds the lock on {name}; SHOW LOCKS in Hive tells who"));
+    let outcome = match taken.unwrap_or_else(|_| Err(held())) {
+        Ok(has_aborted) => tokio::select! { biased;
+            outcome = work(txn, has_aborted) => outcome,
             never = keep_alive => never,
         },
-        failure => failure,
+        Err(error) => Err(error),
     };
     // It has written nothing, and an aborted one would be listed until Hive cleans up.
-    outcome.and(metastore.commit(txn, None).await.map(drop))
+    let released = metastore.commit(txn, None).await;
+    outcome.and_then(|outcome| released.map(|_| outcome))
 }

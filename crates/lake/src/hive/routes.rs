@@ -9,7 +9,7 @@ use landfall_core::record::changes::key_name;
 use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use landfall_expr::Template;
 
-use crate::hive::metastore::TableName;
+use super::metastore::TableName;
 
 pub const ROUTE: &str = "table";
 
