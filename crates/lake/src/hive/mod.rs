@@ -5,3 +5,4 @@ pub(crate) mod catalog;
 pub mod metastore;
 pub(crate) mod partition_name;
 pub(crate) mod rights;
+pub(crate) mod routes;
