@@ -8,6 +8,7 @@ use landfall_api::kafka::Kafka;
 use landfall_hbase::HBaseCounters;
 use landfall_hbase::client::HBase;
 use landfall_lake::hive::metastore::Metastore;
+use landfall_lake::iceberg::Lakehouse;
 use landfall_lake::store::{FileSystem, Store, Stores};
 use landfall_push::email::Smtp;
 use landfall_push::solr::Solr;
@@ -19,6 +20,7 @@ pub struct Clients {
     pub stores: Stores,
     pub hbase: Client<dyn HBase>,
     pub metastore: Client<dyn Metastore>,
+    pub lakehouse: Arc<Lakehouse>,
     pub solr: Client<Solr>,
     pub smtp: Client<Smtp>,
 }

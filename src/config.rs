@@ -14,6 +14,7 @@ use landfall_formats::registry::RegistryConfig;
 use landfall_hbase::client::HBaseConfig;
 use landfall_kafka::KafkaConfig;
 use landfall_lake::hive::metastore::{self, HiveConfig};
+use landfall_lake::iceberg::{self, Lakehouse, RestConfig};
 use landfall_lake::store::Stores;
 use landfall_lake::store::hdfs::{self, HdfsConfig};
 use landfall_lake::store::s3::{self, S3Config};
@@ -70,6 +71,8 @@ pub struct PipelineConfig {
     hbase: Option<HBaseConfig>,
     /// The metastore.
     hive: Option<HiveConfig>,
+    /// A REST catalog, for Iceberg sinks.
+    iceberg: Option<RestConfig>,
     /// A Schema Registry, for Avro, Protobuf and JSON Schema.
     pub registry: Option<RegistryConfig>,
     /// For Solr sinks.
@@ -93,12 +96,16 @@ impl PipelineConfig {
     /// Checks the sections that are there. One that is missing is an error only for those who need it.
     pub fn clients(&self) -> Result<Clients> {
         let hdfs = hdfs::connect(self.hdfs.as_ref())?;
+        let (stores, metastore) =
+            (Stores::new(hdfs.clone(), s3::connect(self.s3.as_ref())?), metastore::connect(self.hive.as_ref())?);
         Ok(Clients {
             kafka: landfall_kafka::connect(self.kafka.as_ref(), self.spout.group(&self.name), self.spout.fetcher)?,
-            stores: Stores::new(hdfs.clone(), s3::connect(self.s3.as_ref())?),
+            lakehouse: Lakehouse::new(metastore.clone(), iceberg::connect(self.iceberg.as_ref())?, stores.clone())
+                .into(),
+            stores,
             hdfs,
             hbase: landfall_hbase::client::connect(self.hbase.as_ref())?,
-            metastore: metastore::connect(self.hive.as_ref())?,
+            metastore,
             solr: solr::connect(self.solr.as_ref())?,
             smtp: email::connect(self.smtp.as_ref())?,
         })

@@ -68,6 +68,7 @@ types! {
         s3: "Files in an S3 bucket.", folder::InBucket<folder::Config> [stores, metastore, kafka];
         hbase: "Rows of an HBase table.", landfall_hbase::sink::Config [hbase];
         hive: "Rows of a transactional Hive table.", landfall_lake::hive::acid::Config [hdfs, metastore];
+        iceberg: "Rows of an Iceberg table.", landfall_lake::iceberg::Config [lakehouse];
         kafka: "Records in Kafka topics.", landfall_kafka::sink::Config [kafka];
         solr: "Documents in a Solr collection.", landfall_push::solr::Config [solr];
         email: "Mail, by SMTP.", landfall_push::email::Config [smtp];
@@ -96,6 +97,7 @@ impl SinkType {
             Self::local(_) => ("local", "path", Guarantee::OwnStore),
             Self::s3(_) => ("S3", "path", Guarantee::OwnStore),
             Self::hive(_) => ("Hive", "table", Guarantee::OwnStore),
+            Self::iceberg(_) => ("Iceberg", "table", Guarantee::OwnStore),
             Self::kafka(_) => ("Kafka", "topic", Guarantee::GroupTransaction),
             Self::hbase(_) => ("HBase", "table", Guarantee::Repeatable),
             Self::solr(_) => ("Solr", "collection", Guarantee::Repeatable),

@@ -6,6 +6,7 @@
 mod concurrent;
 pub mod folder;
 pub mod hive;
+pub mod iceberg;
 pub mod mirror;
 mod open_files;
 pub mod store;

@@ -110,10 +110,14 @@ async fn live(link: Link, ending: Ending, stop: CancellationToken) -> Verdict {
 pub async fn topology(link: &Link) -> Topology {
     let config = PipelineConfig::read(&Layers::of(&link.world.lock().pipeline.toml).unwrap()).unwrap();
     let client = Arc::new(link.clone());
+    let stores = landfall_lake::store::Stores::of_hdfs(Ok(client.clone()));
+    let rest = Err(Error::setup("the simulation has no REST catalog"));
+    let lakehouse = landfall_lake::iceberg::Lakehouse::new(Ok(client.clone()), rest, stores.clone());
     let clients = Clients {
         kafka: Ok(client.clone()),
         hdfs: Ok(client.clone()),
-        stores: landfall_lake::store::Stores::of_hdfs(Ok(client.clone())),
+        stores,
+        lakehouse: lakehouse.without_threads().into(),
         hbase: Ok(client.clone()),
         metastore: Ok(client),
         solr: Err(Error::setup("the simulation has no Solr")),

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::changes::key_name;
 use landfall_core::record::{Account, FieldSource, Reads, Rows};
-use landfall_expr::Template;
+use landfall_expr::{Selection, Template};
 
 use super::metastore::TableName;
 
@@ -60,9 +60,13 @@ impl Routes {
         self.0.constant().unwrap_or(route).parse().map_err(Error::setup)
     }
 
-    /// Adds the routes to `selected`, which are the rows of `input` as they are to be written.
-    pub fn attach(&self, input: &Rows, selected: Rows, account: &mut Account) -> Result<Rows> {
-        let routes = self.0.render(input, fill)?;
+    /// The rows as they are to be written, with their routes.
+    pub fn select(&self, selection: &Selection, rows: &Rows, account: &mut Account) -> Result<Rows> {
+        if self.is_constant() {
+            return selection.apply(rows, account);
+        }
+        let (selected, input) = selection.apply_beside(rows, account)?;
+        let routes = self.0.render(&input, fill)?;
         let routing = RecordBatch::try_from_iter([(ROUTE, Arc::new(routes.clone()) as ArrayRef)])?;
         Rows { routing: Some(routing), ..selected }.screen(account, |row| {
             let route = Some(routes.value(row)).filter(|route| route.len() > TableName::MAX_CHARS)?;

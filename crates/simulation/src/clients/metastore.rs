@@ -3,9 +3,8 @@
 use async_trait::async_trait;
 use landfall_core::error::Result;
 use landfall_lake::hive::metastore::{
-    ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, Table, TableName,
-    Swap, Swapped,
-    TablePartition, WrittenFiles,
+    ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, Swap, Swapped, Table,
+    TableName, TablePartition, WrittenFiles,
 };
 
 use crate::network::Link;

@@ -90,12 +90,7 @@ impl SinkPlan for AcidPlan {
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let AcidSettings { config, selection, conditions, limits, partitioning, stored, .. } = &*self.settings;
-        let selected = if self.routes.is_constant() {
-            selection.apply(rows, account)?
-        } else {
-            let (selected, input) = selection.apply_beside(rows, account)?;
-            self.routes.attach(&input, selected, account)?
-        };
+        let selected = self.routes.select(selection, rows, account)?;
         // The log of changes has its deletes as rows, which must keep the table's constraints too.
         let selected = if self.key.is_some() { selected } else { Rows { changes: None, ..selected } };
         let mut rows = conditions.screen(selected, account)?;

@@ -1,0 +1,82 @@
+//! One visit to a table: compaction, expiry and orphans, each only if there is enough to do.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use landfall_core::error::Result;
+use tokio::time::Instant;
+
+use super::expiry::expire;
+use super::orphans::remove_orphans;
+use super::plan::{Rules, plan};
+use super::rewrite::rewrite;
+use crate::iceberg::catalog::Table;
+use crate::iceberg::files::Author;
+use crate::iceberg::table::Committer;
+
+/// Besides after each claim. A zombie that was killed may have left files since.
+const ORPHAN_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// What one job leaves for the next.
+#[derive(Default)]
+pub struct Progress {
+    /// When orphans were last looked for.
+    pub swept_at: Option<Instant>,
+    last_failure: Option<String>,
+}
+
+pub struct Job {
+    /// The job ends early when this one closes.
+    pub author: Arc<Author>,
+    pub table: Arc<Table>,
+    pub is_mirror: bool,
+    pub commit_interval: Duration,
+    /// Whether to compact and expire. Of the processes that write a table, one does.
+    pub is_in_charge: bool,
+    /// Whether its author has just deposed others, or may have.
+    pub follows_claim: bool,
+}
+
+impl Job {
+    /// A failure costs no rows, and the next job tries again.
+    pub async fn run(self, name: &str, committer: &Committer, progress: &mut Progress) {
+        progress.swept_at.take_if(|_| self.follows_claim);
+        let failure = self.attempt(committer, progress).await.err().map(|error| error.to_string());
+        if let Some(failure) = failure.as_ref().filter(|_| failure != progress.last_failure && !self.author.is_closed())
+        {
+            tracing::warn!("the upkeep of {name} is put off: {failure}");
+        }
+        progress.last_failure = failure;
+    }
+
+    async fn attempt(&self, committer: &Committer, progress: &mut Progress) -> Result<()> {
+        let may_delete = self.table.metadata.property("gc.enabled") != Some(false);
+        let mut swept = Ok(());
+        if may_delete && progress.swept_at.is_none_or(|at| self.is_in_charge && at.elapsed() >= ORPHAN_INTERVAL) {
+            swept = remove_orphans(committer, &self.table.metadata).await;
+            progress.swept_at = swept.is_ok().then(Instant::now);
+        }
+        if !self.is_in_charge {
+            return swept;
+        }
+        // Each goes on if the other fails.
+        let compacted = self.compact(committer).await;
+        let expired = if may_delete { expire(committer, &self.table.metadata, &self.author).await } else { Ok(()) };
+        swept.and(compacted).and(expired)
+    }
+
+    async fn compact(&self, committer: &Committer) -> Result<()> {
+        let mut table = self.table.clone();
+        loop {
+            let rules = Rules::new(&table.metadata, self.is_mirror, self.commit_interval);
+            let round = plan(&committer.contents, &table.metadata, &rules).await?;
+            if round.partitions.is_empty() || self.author.is_closed() {
+                return Ok(());
+            }
+            table = rewrite(committer, &table.metadata, &self.author, &rules, round.partitions).await?;
+            if !round.has_more {
+                return Ok(());
+            }
+        }
+    }
+}
