@@ -11,13 +11,15 @@ use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use landfall_core::error::{Error, Result};
 use openssl::sha::sha256;
 
 use super::Refusal;
 use super::config::{HttpConfig, Role};
+
+const FOR_OPERATORS: &str = "this is for operators, and you are a viewer";
 
 pub struct Access {
     /// By the digest of `name:password`, so that the time a look-up takes tells nothing of a password.
@@ -60,7 +62,7 @@ impl Access {
         if let Some(credentials) = header_of(request, "authorization") {
             return match self.user(credentials).map(|role| role.max(self.anonymous.unwrap_or(role))) {
                 Some(role) if role >= needed => Ok(role),
-                Some(_) => refuse(StatusCode::FORBIDDEN, "this is for operators, and you are a viewer"),
+                Some(_) => refuse(StatusCode::FORBIDDEN, FOR_OPERATORS),
                 None => refuse(StatusCode::UNAUTHORIZED, "the name or the password is wrong"),
             };
         }
@@ -86,11 +88,27 @@ pub async fn guard(State((access, needed)): State<(Arc<Access>, Role)>, mut requ
             request.extensions_mut().insert(role);
             next.run(request).await
         }
-        Err(refusal @ Refusal(StatusCode::UNAUTHORIZED, _)) => {
-            ([(header::WWW_AUTHENTICATE, r#"Basic realm="landfall", charset="UTF-8""#)], refusal).into_response()
-        }
-        Err(refusal) => refusal.into_response(),
+        Err(refusal) => turn_away(&request, refusal),
     }
+}
+
+fn turn_away(request: &Request, Refusal(code, why): Refusal) -> Response {
+    // A browser asks for another password only after a 401.
+    let code = if why == FOR_OPERATORS && request.uri().path() == "/login" { StatusCode::UNAUTHORIZED } else { code };
+    let mut response = if header_of(request, "accept").is_some_and(|kinds| kinds.starts_with("text/html")) {
+        // Each reason is a sentence of ours, with nothing of the request in it.
+        let home = "../".repeat(request.uri().path().matches('/').count().saturating_sub(1)) + "./";
+        let page = include_str!("page/refusal.html").replace("{why}", &why).replace("{home}", &home);
+        (code, Html(page)).into_response()
+    } else {
+        Refusal(code, why).into_response()
+    };
+    // The page's own polling would hang behind the browser's prompt.
+    if code == StatusCode::UNAUTHORIZED && header_of(request, "x-requested-with").is_none() {
+        let challenge = HeaderValue::from_static(r#"Basic realm="landfall", charset="UTF-8""#);
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+    }
+    response
 }
 
 /// Tells browsers to run only our own script, to make no markup of text, and to show an answer in no other page.

@@ -15,6 +15,8 @@ use landfall_engine::run::samples::Sample;
 use serde::{Deserialize, Serialize};
 
 use super::config::Role;
+use super::letters::{Filter, Page};
+use super::pipeline::Pipeline;
 use super::status::{Status, Trend};
 use super::{App, Refusal};
 
@@ -45,6 +47,10 @@ pub async fn status(State(app): State<Arc<App>>, Extension(role): Extension<Role
     Json(Status::take(&app, role))
 }
 
+pub async fn pipeline(State(app): State<Arc<App>>, Extension(role): Extension<Role>) -> Json<Pipeline> {
+    Json(Pipeline::take(&app, role))
+}
+
 pub async fn history(State(app): State<Arc<App>>, Query(Since { after }): Query<Since>) -> Json<Vec<Trend>> {
     Json(app.monitor.trends(&app.run, after))
 }
@@ -65,6 +71,11 @@ pub async fn members(State(app): State<Arc<App>>) -> Answer<Vec<Member>> {
 
 pub async fn dead_letters(State(app): State<Arc<App>>, Query(Since { after }): Query<Since>) -> Json<Vec<Sample>> {
     Json(app.run.samples.rejects(after))
+}
+
+pub async fn letters(State(app): State<Arc<App>>, filter: Result<Query<Filter>, QueryRejection>) -> Answer<Page> {
+    let Query(filter) = filter.map_err(|refusal| Error::setup(refusal.body_text()))?;
+    Ok(Json(app.letters.page(&app.run, &filter)?))
 }
 
 pub async fn tap(

@@ -22,6 +22,17 @@ pub struct HttpConfig {
     pub anonymous: Option<Role>,
     /// Serves HTTPS instead of HTTP.
     pub tls: Option<ServerCertificate>,
+    /// Where browsers reach this process, for the links on the other processes' pages. By default it is `listen`, with
+    /// the host's name in place of `0.0.0.0`.
+    pub url: Option<String>,
+    /// Whether it tells the pipeline's other processes its state and counts, and hears theirs, through the topic
+    /// `__landfall-<name>-processes`.
+    #[serde(default = "yes")]
+    pub reports: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -6,10 +6,14 @@ mod access;
 mod api;
 mod client;
 mod config;
+mod letters;
 mod monitor;
 mod page;
+mod pipeline;
 mod prometheus;
 mod query;
+mod report;
+mod reports;
 pub mod status;
 
 use std::convert::Infallible;
@@ -32,7 +36,10 @@ use self::access::Access;
 pub use self::client::Client;
 pub use self::config::HttpConfig;
 use self::config::Role;
+use self::letters::Letters;
 use self::monitor::Monitor;
+use self::report::{Introduction, Report, is_link};
+use self::reports::Reports;
 
 /// A connection that sends no whole request head for so long is closed.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,6 +48,9 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 struct App {
     run: Arc<Run>,
     monitor: Monitor,
+    introduction: Introduction,
+    reports: Reports,
+    letters: Letters,
     queries: Queries,
 }
 
@@ -49,18 +59,20 @@ fn router(app: Arc<App>, access: Arc<Access>) -> Router {
     let for_viewers = page::routes()
         .route("/metrics", get(prometheus::scrape))
         .route("/api/status", get(api::status))
+        .route("/api/pipeline", get(api::pipeline))
         .route("/api/history", get(api::history))
         .route("/api/members", get(api::members));
     // Whatever shows a record's contents, or changes the run.
     let for_operators = Router::new()
         .route("/login", get(page::return_to_page))
         .route("/api/dead-letters", get(api::dead_letters))
+        .route("/api/letters", get(api::letters))
         .route("/api/tap/{component}", get(api::tap))
         .route("/query/{bolt}", get(query::answer))
         .route("/api/pause", post(api::pause))
         .route("/api/resume", post(api::resume))
         .route("/api/rebalance", post(api::rebalance));
-    Router::new()
+    page::public_routes()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(api::readiness))
         .merge(for_viewers.route_layer(needs(Role::Viewer)))
@@ -75,6 +87,8 @@ pub struct Server {
     address: SocketAddr,
     access: Access,
     tls: Option<OpenSSLConfig>,
+    url: Option<String>,
+    reports: bool,
 }
 
 impl Server {
@@ -97,12 +111,18 @@ impl Server {
                 Error::setup(format_args!("http.tls: cannot use {certificate} with the key {key}: {cause}"))
             })
         });
-        Ok(Self { address, access, tls: tls.transpose()? })
+        let url = config.url.as_deref().map(str::trim);
+        if url.is_some_and(|url| !is_link(url)) {
+            return Err(Error::setup(
+                "http.url: write it as http://host:port or https://host/path, without a password",
+            ));
+        }
+        Ok(Self { address, access, tls: tls.transpose()?, url: url.map(str::to_owned), reports: config.reports })
     }
 
     /// Returns only if it cannot serve. It listens before its first `await`.
     pub async fn serve(self, run: Arc<Run>) -> Result<Infallible> {
-        let Self { address, access, tls } = self;
+        let Self { address, access, tls, url, reports } = self;
         let unusable = |error| {
             Error::setup(format_args!(
                 "http.listen: cannot listen on {address}: {error}. LANDFALL_HTTP__LISTEN gives a process an address of its own"
@@ -110,12 +130,20 @@ impl Server {
         };
         let listener = TcpListener::bind(address).map_err(unusable)?;
         let scheme = if tls.is_some() { "https" } else { "http" };
-        tracing::info!("the dashboard is at {scheme}://{}/", listener.local_addr().map_err(unusable)?);
+        let bound = listener.local_addr().map_err(unusable)?;
+        tracing::info!("the dashboard is at {scheme}://{bound}/");
         let mut server = axum_server::from_tcp(listener).map_err(unusable)?.first_request_timeout(HEADER_TIMEOUT);
         server.http_builder().http1().header_read_timeout(HEADER_TIMEOUT);
         run.samples.enable();
         let queries = Queries::start(run.topology.plan.aggregates(), &run.topology.kafka)?;
-        let app = Arc::new(App { monitor: Monitor::new(), queries, run });
+        let app = Arc::new(App {
+            monitor: Monitor::new(),
+            introduction: Introduction::new(scheme, bound, url),
+            reports: Reports::new(reports),
+            letters: Letters::default(),
+            queries,
+            run,
+        });
         let service = router(app.clone(), Arc::new(access)).into_make_service();
         let serving = async {
             match tls {
@@ -125,7 +153,9 @@ impl Server {
         };
         tokio::select! {
             Err(error) = serving => Err(unusable(error)),
-            never = app.monitor.follow(&app.run) => Ok(never),
+            never = app.monitor.follow(&app.run, || app.reports.rates()) => Ok(never),
+            never = app.reports.exchange(&app.run, || Report::take(&app, Role::Viewer)) => Ok(never),
+            never = app.letters.follow(&app.run, &app.monitor) => Ok(never),
         }
     }
 }

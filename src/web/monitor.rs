@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use landfall_core::clock;
@@ -12,7 +12,7 @@ use landfall_core::metrics::Reading;
 use landfall_core::sync::lock;
 use landfall_engine::run::Run;
 
-use super::status::{Lag, Trend};
+use super::status::{Lag, Standing, Trend};
 
 const TICK: Duration = Duration::from_secs(2);
 /// Ten minutes, which is Storm's window for capacity too.
@@ -25,7 +25,7 @@ pub struct Monitor {
     /// The oldest first.
     ticks: Mutex<VecDeque<Tick>>,
     /// Empty while Kafka does not answer.
-    lags: Mutex<Vec<Lag>>,
+    standings: Mutex<Arc<[Standing]>>,
 }
 
 struct Tick {
@@ -35,6 +35,8 @@ struct Tick {
     workers: usize,
     /// By node of the plan.
     readings: Vec<Reading>,
+    /// By component, in the other processes.
+    other_rates: BTreeMap<String, f64>,
     lags: BTreeMap<String, i64>,
 }
 
@@ -51,21 +53,21 @@ pub struct Pace {
 
 impl Monitor {
     pub fn new() -> Self {
-        Self { started_at: clock::now(), ticks: Mutex::default(), lags: Mutex::default() }
+        Self { started_at: clock::now(), ticks: Mutex::default(), standings: Mutex::default() }
     }
 
-    pub async fn follow(&self, run: &Run) -> Infallible {
+    pub async fn follow(&self, run: &Run, other_rates: impl Fn() -> BTreeMap<String, f64>) -> Infallible {
         let ticking = async {
             loop {
-                self.tick(run);
+                self.tick(run, other_rates());
                 tokio::time::sleep(TICK).await;
             }
         };
         let surveying = async {
             loop {
                 // The workers report an outage.
-                let lags = survey(run).await.inspect_err(|error| tracing::debug!("{error}"));
-                *lock(&self.lags) = lags.unwrap_or_default();
+                let standings = survey(run).await.inspect_err(|error| tracing::debug!("{error}"));
+                *lock(&self.standings) = standings.unwrap_or_default().into();
                 tokio::time::sleep(TICK).await;
             }
         };
@@ -75,9 +77,9 @@ impl Monitor {
         }
     }
 
-    fn tick(&self, run: &Run) {
+    fn tick(&self, run: &Run, other_rates: BTreeMap<String, f64>) {
         let mut lags = BTreeMap::new();
-        for lag in lock(&self.lags).iter() {
+        for Standing { lag, .. } in self.standings().iter() {
             *lags.entry(lag.sink.clone()).or_default() += lag.lag;
         }
         let readings = run.topology.plan.nodes.iter().map(|node| run.meter(&node.name).reading()).collect();
@@ -86,11 +88,11 @@ impl Monitor {
             ticks.pop_front();
         }
         let (at, workers) = (clock::now() as u64, run.controls.workers());
-        ticks.push_back(Tick { at, taken: Instant::now(), workers, readings, lags });
+        ticks.push_back(Tick { at, taken: Instant::now(), workers, readings, other_rates, lags });
     }
 
-    pub fn lags(&self) -> Vec<Lag> {
-        lock(&self.lags).clone()
+    pub(super) fn standings(&self) -> Arc<[Standing]> {
+        lock(&self.standings).clone()
     }
 
     pub fn pace(&self, node: usize) -> Pace {
@@ -113,10 +115,19 @@ impl Monitor {
 
     pub fn trends(&self, run: &Run, after: u64) -> Vec<Trend> {
         let (ticks, nodes) = (lock(&self.ticks), &run.topology.plan.nodes);
-        let trend = |index: usize| Trend {
-            at: ticks[index].at,
-            rates: (0..nodes.len()).map(|node| (nodes[node].name.clone(), rate(&ticks, index, node))).collect(),
-            lags: ticks[index].lags.clone(),
+        let trend = |index: usize| {
+            let Tick { at, other_rates, lags, .. } = &ticks[index];
+            let rates = (0..nodes.len()).map(|node| (nodes[node].name.clone(), rate(&ticks, index, node)));
+            let total = |(name, own): (String, f64)| {
+                let others = other_rates.get(&name).copied().unwrap_or(0.0);
+                (name, own + others)
+            };
+            Trend {
+                at: *at,
+                rates: rates.clone().collect(),
+                total_rates: rates.map(total).collect(),
+                lags: lags.clone(),
+            }
         };
         (1..ticks.len()).filter(|&index| ticks[index].at > after).map(trend).collect()
     }
@@ -128,25 +139,28 @@ fn rate(ticks: &VecDeque<Tick>, index: usize, node: usize) -> f64 {
 }
 
 /// From the groups' metadata, so it covers the partitions of every process and troubles no sink's server.
-async fn survey(run: &Run) -> Result<Vec<Lag>> {
-    let (kafka, mut lags) = (&run.topology.kafka, Vec::new());
-    for stage in &run.topology.plan.stages {
+async fn survey(run: &Run) -> Result<Vec<Standing>> {
+    let (kafka, mut standings) = (&run.topology.kafka, Vec::new());
+    for (index, stage) in run.topology.plan.stages.iter().enumerate() {
         let partitions = kafka.topics(&stage.group.subscription).await?.partitions();
         let records = run.topology.group_metadata(&stage.group.id, &partitions).await?;
         let ends = kafka.offsets_at(&partitions, Start::Latest).await?;
         for task in &stage.tasks {
-            lags.extend(records.iter().filter_map(|(partition, record)| {
+            standings.extend(records.iter().filter_map(|(partition, record)| {
                 let (position, end) = (record.sinks.get(&task.name)?, *ends.get(partition)?);
-                Some(Lag {
+                let lag = Lag {
                     sink: task.name.clone(),
                     partition: partition.clone(),
                     committed: position.next,
                     end,
                     lag: (end - position.next).max(0),
                     committed_at: position.committed_at,
-                })
+                };
+                // A new position has the time of its start for both.
+                let has_committed = position.committed_at != position.started_at || position.totals.read > 0;
+                Some(Standing { lag, stage: index, totals: position.totals, has_committed })
             }));
         }
     }
-    Ok(lags)
+    Ok(standings)
 }

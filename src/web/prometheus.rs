@@ -17,7 +17,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::config::Role;
-use super::status::{Sink, Status, reading};
+use super::status::{Sink, Status, reading, still_since};
 use super::{App, Refusal};
 
 type Labels = Vec<(&'static str, String)>;
@@ -70,7 +70,8 @@ fn render(app: &App) -> Result<String, fmt::Error> {
     gauge(
         "sink_last_commit_timestamp_seconds",
         "The sink's oldest last commit among the partitions with lag, or else its latest",
-        by_sink(&|sink| sink.committed_at.map(seconds)),
+        // From its start if it has never committed, so that an alert fires for that too.
+        by_sink(&|sink| still_since(status.partitions.iter().filter(|lag| lag.sink == sink.name)).map(seconds)),
     );
     gauge("build_info", "Always 1", vec![(vec![("version", status.version.clone())], 1.0)]);
 

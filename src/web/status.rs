@@ -5,18 +5,23 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use landfall_api::task_name::TaskName;
+use landfall_api::writer::Wait;
 use landfall_core::clock;
 use landfall_core::metrics::{Fault, Reading};
-use landfall_core::record::Partition;
+use landfall_core::record::{Partition, Totals};
 use landfall_engine::plan::{Routing, Work};
 use landfall_engine::run::Run;
 use landfall_engine::run::controls::Phase;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::App;
 use super::config::Role;
 
-#[derive(Serialize, Deserialize)]
+pub(super) const HIDDEN_CAUSE: &str = "the cause is shown to operators, and in the log";
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Status {
     pub name: String,
     pub version: String,
@@ -35,7 +40,7 @@ pub struct Status {
     pub partitions: Vec<Lag>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Component {
     pub name: String,
     /// `spout`, `sink`, or a bolt's type.
@@ -61,7 +66,7 @@ pub struct Component {
     pub last_error: Option<Fault>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Sink {
     pub name: String,
     pub description: String,
@@ -69,9 +74,34 @@ pub struct Sink {
     pub written: u64,
     /// `None` until Kafka has told.
     pub lag: Option<i64>,
-    /// The oldest among the partitions that have lag, or else the latest.
+    /// The oldest among the partitions that have lag, or else the latest. `None` if it has never committed.
     pub committed_at: Option<i64>,
     pub blocked: Option<Fault>,
+    /// While it holds rows that it has not committed.
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// Whether the rows wait for their file to end, and not for a regular commit.
+    pub rotation: bool,
+    /// `None` if only its size will end the file. A file that fills up ends sooner.
+    pub until: Option<i64>,
+}
+
+impl Waiting {
+    pub(super) fn of(wait: &Wait) -> Self {
+        let (rotation, until) = match *wait {
+            Wait::Interval(at) => (false, Some(at)),
+            Wait::Rotation(at) => (true, at),
+        };
+        let left = |at: Instant| i64::try_from(at.saturating_duration_since(Instant::now()).as_millis()).ok();
+        Self { rotation, until: until.and_then(left).map(|left| clock::now().saturating_add(left)) }
+    }
+
+    pub(super) fn soonest(all: impl Iterator<Item = Self>) -> Option<Self> {
+        all.min_by_key(|waiting| waiting.until.unwrap_or(i64::MAX))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,7 +122,25 @@ pub struct Lag {
     pub committed: i64,
     pub end: i64,
     pub lag: i64,
+    /// Until the first commit, when the sink started here.
     pub committed_at: i64,
+}
+
+/// All that the group's metadata says of one sink in one partition.
+#[derive(Clone)]
+pub(super) struct Standing {
+    pub lag: Lag,
+    /// Its index in the plan.
+    pub stage: usize,
+    pub totals: Totals,
+    pub has_committed: bool,
+}
+
+impl Standing {
+    /// The dead letters that it has committed.
+    pub fn letters(&self) -> u64 {
+        if TaskName::of(&self.lag.sink).is_letters() { self.totals.written } else { 0 }
+    }
 }
 
 /// One point of the charts.
@@ -101,13 +149,15 @@ pub struct Trend {
     pub at: u64,
     /// By component.
     pub rates: BTreeMap<String, f64>,
+    /// The same, with those of the other processes that report.
+    pub total_rates: BTreeMap<String, f64>,
     /// By sink.
     pub lags: BTreeMap<String, i64>,
 }
 
 impl Status {
     pub(super) fn take(app: &App, role: Role) -> Self {
-        let (run, partitions) = (&app.run, app.monitor.lags());
+        let (run, standings) = (&app.run, app.monitor.standings());
         let plan = &run.topology.plan;
         let mut status = Self {
             name: plan.name.clone(),
@@ -119,8 +169,8 @@ impl Status {
             now: clock::now(),
             role,
             components: (0..plan.nodes.len()).map(|index| component(app, index)).collect(),
-            sinks: sinks(app, &partitions),
-            partitions,
+            sinks: sinks(app, &standings),
+            partitions: standings.iter().map(|standing| standing.lag.clone()).collect(),
         };
         if role < Role::Operator {
             status.hide_causes();
@@ -130,11 +180,13 @@ impl Status {
 
     /// A server's error can quote records.
     fn hide_causes(&mut self) {
+        self.faults().for_each(|fault| HIDDEN_CAUSE.clone_into(&mut fault.message));
+    }
+
+    pub(super) fn faults(&mut self) -> impl Iterator<Item = &mut Fault> {
         let components =
             self.components.iter_mut().flat_map(|component| [&mut component.blocked, &mut component.last_error]);
-        for fault in components.chain(self.sinks.iter_mut().map(|sink| &mut sink.blocked)).flatten() {
-            fault.message = "the cause is shown to operators, and in the log".to_owned();
-        }
+        components.chain(self.sinks.iter_mut().map(|sink| &mut sink.blocked)).flatten()
     }
 
     /// The spout, the bolts and all that keep positions, each with what blocks it.
@@ -187,13 +239,16 @@ fn component(app: &App, index: usize) -> Component {
     }
 }
 
-fn sinks(App { run, .. }: &App, lags: &[Lag]) -> Vec<Sink> {
+fn sinks(App { run, .. }: &App, standings: &[Standing]) -> Vec<Sink> {
+    let activities = run.activities.all();
     let (mut sinks, mut listed) = (Vec::new(), std::collections::BTreeSet::new());
     for stage in &run.topology.plan.stages {
         let stands_by = run.controls.stands_by(&stage.group.id);
         // The stages on either side of a stateful bolt have dead letters of one name.
         for task in stage.tasks.iter().filter(|task| listed.insert(&task.name)) {
-            let (reading, lags) = (run.meter(&task.name).reading(), lags.iter().filter(|lag| lag.sink == task.name));
+            let reading = run.meter(&task.name).reading();
+            let own = standings.iter().filter(|standing| standing.lag.sink == task.name);
+            let waits = activities.iter().filter(|activity| activity.task == task.name).flat_map(|own| &own.waits);
             let state = match reading.blocked {
                 _ if stands_by => SinkState::Standby,
                 Some(_) => SinkState::Blocked,
@@ -206,17 +261,23 @@ fn sinks(App { run, .. }: &App, lags: &[Lag]) -> Vec<Sink> {
                 description: task.sink.describe(),
                 state,
                 written: reading.totals.written,
-                lag: lags.clone().map(|lag| lag.lag).reduce(|all, more| all + more),
-                committed_at: last_commit(lags),
+                lag: own.clone().map(|standing| standing.lag.lag).reduce(|all, more| all + more),
+                committed_at: last_commit(own),
                 blocked: reading.blocked.filter(|_| !stands_by),
+                waiting: Waiting::soonest(waits.map(Waiting::of)),
             });
         }
     }
     sinks
 }
 
-/// A partition that moves must not hide one that is stuck.
-fn last_commit<'a>(lags: impl Iterator<Item = &'a Lag> + Clone) -> Option<i64> {
+pub(super) fn last_commit<'a>(standings: impl Iterator<Item = &'a Standing> + Clone) -> Option<i64> {
+    let has_committed = standings.clone().any(|standing| standing.has_committed);
+    still_since(standings.map(|standing| &standing.lag)).filter(|_| has_committed)
+}
+
+/// The last commit, or else the start. A partition that moves must not hide one that is stuck.
+pub(super) fn still_since<'a>(lags: impl Iterator<Item = &'a Lag> + Clone) -> Option<i64> {
     let behind = lags.clone().filter(|lag| lag.lag > 0).map(|lag| lag.committed_at).min();
     behind.or_else(|| lags.map(|lag| lag.committed_at).max())
 }
@@ -235,7 +296,7 @@ mod tests {
             lag,
             committed_at,
         };
-        assert_eq!(last_commit([(0, 10), (5, 20), (1, 30), (0, 40)].map(lag).iter()), Some(20));
-        assert_eq!(last_commit([(0, 10), (0, 40)].map(lag).iter()), Some(40));
+        assert_eq!(still_since([(0, 10), (5, 20), (1, 30), (0, 40)].map(lag).iter()), Some(20));
+        assert_eq!(still_since([(0, 10), (0, 40)].map(lag).iter()), Some(40));
     }
 }

@@ -1,6 +1,7 @@
 //! Tests that stop, freeze and restart the sandbox's servers, and so run one at a time.
 
 mod chaos;
+mod dashboard;
 mod links;
 mod outages;
 mod partitions;

@@ -44,7 +44,17 @@ fn secrets_come_from_files_and_variables_and_are_never_shown() {
     let process = pipeline.start();
     ["solr", "email", "webhook"].iter().for_each(|sink| process.await_log(&format!("{sink} is blocked")));
     let (site, login) = (Site::of(&process), format!("Basic {}", BASE64_STANDARD.encode("ann:sesame")));
-    let pages = ["/", "/metrics", "/readyz", "/api/status", "/api/history", "/api/members", "/api/dead-letters"];
+    let pages = [
+        "/",
+        "/metrics",
+        "/readyz",
+        "/api/status",
+        "/api/pipeline",
+        "/api/letters",
+        "/api/history",
+        "/api/members",
+        "/api/dead-letters",
+    ];
     let pages = pages.map(|path| site.request(&format!("GET {path}"), &[("authorization", &login)], "").1).concat();
     assert_contains(&pages, &["not now"]);
     assert_clean(&(pages + &process.log()));

@@ -61,7 +61,9 @@ fn counts_are_exact_in_every_form() {
         regex::Regex::new(r"landfall_[a-z_]+").unwrap().find_iter(text).map(|name| name.as_str().to_owned()).collect()
     };
     assert_eq!(names(&metrics), names(include_str!("../../docs/dashboard.md")));
-    assert!(names(include_str!("../../deploy/alerts.yaml")).is_subset(&names(&metrics)));
+    for queries in [include_str!("../../deploy/alerts.yaml"), include_str!("../../deploy/grafana.json")] {
+        assert!(names(queries).is_subset(&names(&metrics)));
+    }
 
     let tapped = site.ok("tap odd --count 1");
     assert_contains(&tapped, &[r#""offset":1,"fields":{"n":"1","text":"\u009b1"}"#]);
@@ -129,18 +131,21 @@ fn each_route_needs_its_role() {
     };
     wait_until("it is ready", || codes("GET /readyz") == [200; 4]);
     assert_eq!(codes("GET /healthz"), [200; 4]);
-    for path in ["/", "/app.js", "/metrics", "/api/status", "/api/history", "/api/members"] {
+    for path in ["/", "/app.js", "/metrics", "/api/status", "/api/pipeline", "/api/history", "/api/members"] {
         assert_eq!(codes(&format!("GET {path}")), [401, 401, 200, 200], "{path}");
     }
     for line in [
         "GET /api/tap/spout",
         "GET /api/dead-letters",
+        "GET /api/letters",
         "POST /api/pause",
         "POST /api/resume",
         "POST /api/rebalance?workers=1",
     ] {
         assert_eq!(codes(line), [401, 401, 403, 200], "{line}");
     }
+    // A viewer's browser must ask for a password anew.
+    assert_eq!(codes("GET /login")[..3], [401; 3]);
     assert_eq!(codes("GET /query/none"), [401, 401, 403, 404]);
     assert_contains(&site.fails("status", &[]), &["LANDFALL_AUTH=name:password"]);
     assert_contains(&site.fails("pause", &[("LANDFALL_AUTH", "vic:see")]), &["for operators"]);

@@ -52,12 +52,17 @@ impl Site {
     /// Returns the first status that meets the condition.
     #[track_caller]
     pub fn await_status(&self, what: &str, condition: impl Fn(&Value) -> bool) -> Value {
-        let mut status = Value::Null;
+        self.await_json("/api/status", what, condition)
+    }
+
+    #[track_caller]
+    pub fn await_json(&self, path: &str, what: &str, condition: impl Fn(&Value) -> bool) -> Value {
+        let mut answer = Value::Null;
         wait_until(what, || {
-            status = self.json("/api/status");
-            condition(&status)
+            answer = self.json(path);
+            condition(&answer)
         });
-        status
+        answer
     }
 
     /// Runs `landfall WORDS --at` this site, with these variables.

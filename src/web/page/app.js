@@ -2,25 +2,38 @@
 
 import { Chart } from "./chart.js";
 import { drawGraph } from "./graph.js";
+import { Letters } from "./letters.js";
+import * as summary from "./summary.js";
 import * as tables from "./tables.js";
 import { age, byId, html, note, pill, show } from "./text.js";
 
 const CHART_SPAN = 600_000;
 const KEPT_SAMPLES = 100;
+// The routes answer from memory, so a process that takes longer is frozen or cut off. Only `members` asks Kafka.
+const [PATIENCE, KAFKA_PATIENCE] = [4000, 30_000];
+const FAILURE_SHOWN = 10_000;
+const DOUBLE_CLICK = 700;
 
-const charts = { throughput: new Chart(byId("throughput"), "rates"), lag: new Chart(byId("lag"), "lags") };
-let status;
-let seen = { history: [], letters: [], records: [] };
+const charts = { throughput: new Chart(byId("throughput"), "total_rates"), lag: new Chart(byId("lag"), "lags") };
+const letters = new Letters(ask);
+// Of this process, and of all.
+let status, pipeline;
+let seen = { history: [], records: [] };
 let tapped = "spout";
-let trouble = {};
+// Why the last refresh failed, and the last command.
+let lostContact, failure;
+// An answer that was asked for before a later one, or before a command, is out of date.
+let round = 0;
 
-async function ask(route, method = "GET") {
+async function ask(route, { method = "GET", patience = PATIENCE } = {}) {
   // Relative, for proxies; and without the page's own user and password, which `fetch` refuses.
   const url = new URL(`api/${route}`, location.origin + location.pathname);
-  const answer = await fetch(url, { method, signal: AbortSignal.timeout(30_000) });
-  const body = await answer.json();
-  if (!answer.ok) throw new Error(body.error);
-  return body;
+  const answer = await fetch(url, { method, headers: { "X-Requested-With": "fetch" }, signal: AbortSignal.timeout(patience) })
+    .catch((error) => Promise.reject(error.name === "TimeoutError" ? new Error(`no answer in ${age(patience)}`) : error));
+  if (answer.ok) return answer.json();
+  // A proxy's refusal is no JSON.
+  const body = await answer.json().catch(() => ({}));
+  throw Object.assign(new Error(body.error ?? `HTTP ${answer.status}`), { code: answer.status });
 }
 
 /** Fetches only what is newer than the list's last entry. */
@@ -30,66 +43,89 @@ async function extend(name, route, key) {
   if (seen[name] === list) seen[name] = [...list, ...more];
 }
 
+function diagnose({ code, message }) {
+  if (code === 401) return ["signed out", `The process wants a password, so these figures are old: ${message}.`];
+  if (code === 403) return ["refused", `The process refuses this page, so these figures are old: ${message}.`];
+  return ["unreachable", `The process does not answer, so these figures are old. Trying again. (${message})`];
+}
+
 async function refresh() {
+  const own = ++round;
   try {
-    const fresh = await ask("status");
-    if (fresh.started_at !== status?.started_at) seen = { history: [], letters: [], records: [] };
-    status = fresh;
+    const fresh = await Promise.all([ask("status"), ask("pipeline")]);
+    if (own !== round) return;
+    if (fresh[0].started_at !== status?.started_at) {
+      seen = { history: [], records: [] };
+      letters.restart();
+    }
+    [status, pipeline] = fresh;
     if (!status.components.some(({ name }) => name === tapped)) tapped = "spout";
     const isOperator = status.role === "operator";
     await Promise.all([
       extend("history", "history", "at"),
-      isOperator && extend("letters", "dead-letters", "number"),
+      isOperator && letters.refresh(),
       isOperator && !byId("hold").checked && extend("records", `tap/${encodeURIComponent(tapped)}`, "number"),
     ]);
     seen.history = seen.history.filter(({ at }) => at > status.now - CHART_SPAN);
-    for (const name of ["letters", "records"]) seen[name].splice(0, seen[name].length - KEPT_SAMPLES);
-    trouble.contact = null;
+    seen.records.splice(0, seen.records.length - KEPT_SAMPLES);
+    lostContact = null;
   } catch (error) {
-    trouble.contact = `The process does not answer, so these figures are old. Trying again. (${error.message})`;
+    lostContact = diagnose(error);
   }
   draw();
 }
 
 function draw() {
-  const blocked = (status?.components ?? []).filter(({ blocked }) => blocked)
-    .map(({ name, blocked }) => `${name} has been blocked for ${age(status.now - blocked.at)}: ${blocked.message}`);
-  show(byId("notices"), [trouble.contact, trouble.command, ...blocked].filter(Boolean).map((text) => html("p", {}, text)));
-  document.body.classList.toggle("stale", Boolean(trouble.contact));
+  const own = [lostContact?.[1], failure?.until > Date.now() && failure.text].filter(Boolean);
+  show(byId("notices"), own.map((text) => html("p", {}, text)), status && !lostContact && summary.notices(pipeline, status.now));
+  document.body.classList.toggle("stale", Boolean(lostContact));
+  const [isSignedOut, isOperator] = [lostContact?.[0] === "signed out", status?.role === "operator"];
+  byId("login").hidden = !isSignedOut && (isOperator || !status);
+  // The page itself asks for any user's password, and `login` for an operator's.
+  byId("login").href = isSignedOut && !isOperator ? "./" : "login";
   if (!status) return;
 
-  const { name, components, workers } = status;
+  const { name, workers, now } = status;
+  const { components, processes } = pipeline;
   document.title = `${name} · landfall`;
   show(byId("identity"),
     html("h1", {}, name),
-    pill(trouble.contact ? "unreachable" : status.state),
-    html("p", {}, `landfall ${status.version} · ${location.host} · up ${age(status.now - status.started_at)}`));
-  show(byId("figures"), tables.figures(status));
+    pill(lostContact?.[0] ?? status.state),
+    html("p", {}, `landfall ${status.version} · ${processes.find((one) => one.is_here).name} · up ${age(now - status.started_at)}`));
+  show(byId("figures"), summary.figures(pipeline));
   drawGraph(byId("graph"), components, tapped);
   const series = components.filter(({ kind }) => kind === "spout" || kind === "sink").map((one, colour) => ({ ...one, colour }));
   charts.throughput.draw(seen.history, series);
   charts.lag.draw(seen.history, series.filter(({ kind }) => kind === "sink"));
-  show(byId("sinks"), tables.sinkCards(status));
-  show(byId("components"), tables.components(status));
+  show(byId("sinks"), summary.sinkCards(pipeline, now));
+  show(byId("processes"), tables.processes(pipeline, now));
+  byId("many-tables").hidden = !pipeline.tables.length;
+  show(byId("tables"), tables.tables(pipeline, now));
+  show(byId("components"), tables.components((byId("scope").value === "all" ? pipeline : status).components, now));
   show(byId("partitions"), tables.partitions(status));
 
-  const isOperator = status.role === "operator";
-  byId("controls").hidden = byId("tap-controls").hidden = !isOperator;
-  byId("login").hidden = isOperator;
+  byId("controls").hidden = !isOperator || isSignedOut;
+  byId("tap-controls").hidden = byId("letter-controls").hidden = !isOperator;
   byId("switch").textContent = status.paused ? "Resume" : "Pause";
   // The default shows only until someone types.
   const input = byId("rebalance").workers;
   if (input.defaultValue !== String(workers)) input.defaultValue = workers;
   show(byId("tapped"), components.map(({ name }) => html("option", {}, name)));
   byId("tapped").value = tapped;
-  for (const list of ["records", "letters"]) {
-    show(byId(list), isOperator ? tables[list](seen[list]) : note("Only operators may see the contents of records."));
-  }
+  const withheld = () => note("Only operators may see the contents of records.");
+  show(byId("records"), isOperator ? tables.records(seen.records) : withheld());
+  if (!isOperator) show(byId("letters"), withheld());
 }
 
-async function command(route) {
-  trouble.command = await ask(route, "POST").then(() => null, (error) => `That did not work: ${error.message}`);
-  await refresh();
+/** Its button is off until the page shows the outcome, and for long enough that a double click is one. */
+async function command(button, route) {
+  button.disabled = true;
+  const rested = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK));
+  failure = await ask(route, { method: "POST" })
+    .then(() => null, ({ message }) => ({ text: `That did not work: ${message}`, until: Date.now() + FAILURE_SHOWN }));
+  draw();
+  await Promise.all([refresh(), rested]);
+  button.disabled = false;
 }
 
 function tap(name) {
@@ -109,16 +145,23 @@ async function repeat(work, millis) {
   setTimeout(repeat, millis, work, millis);
 }
 
-byId("switch").addEventListener("click", () => command(status.paused ? "resume" : "pause"));
+async function refreshMembers() {
+  const asking = ask("members", { patience: KAFKA_PATIENCE });
+  show(byId("members"), await asking.then((list) => tables.members(list, pipeline?.processes), (error) => note(error.message)));
+}
+
+byId("switch").addEventListener("click", ({ target }) => command(target, status.paused ? "resume" : "pause"));
 byId("rebalance").addEventListener("submit", async (event) => {
   event.preventDefault();
-  await command(`rebalance?workers=${event.target.workers.valueAsNumber}`);
-  event.target.reset();
+  const form = event.target;
+  await command(form.querySelector("button"), `rebalance?workers=${form.workers.valueAsNumber}`);
+  form.reset();
 });
+byId("scope").addEventListener("change", draw);
 byId("tapped").addEventListener("change", ({ target }) => tap(target.value));
 byId("graph").addEventListener("click", tapNode);
 byId("graph").addEventListener("keydown", tapNode);
 addEventListener("resize", draw);
 
-repeat(refresh, 2000);
-repeat(async () => show(byId("members"), await ask("members").then(tables.members, (error) => note(error.message))), 6000);
+await repeat(refresh, 2000);
+repeat(refreshMembers, 6000);

@@ -14,7 +14,7 @@ function ceiling(highest) {
 }
 
 export class Chart {
-  /** `key` is the table of each point to draw: `rates` or `lags`. */
+  /** `key` is the table of each point to draw: `total_rates` or `lags`. */
   constructor(container, key) {
     Object.assign(this, { container, key, points: [], series: [] });
     const point = (x) => {

@@ -26,7 +26,7 @@ export function show(parent, ...children) {
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
-export const pill = (state) => html("span", { class: `pill ${state}` }, state);
+export const pill = (state) => html("span", { class: `pill ${state.replace(" ", "-")}` }, state);
 export const note = (text) => html("p", { class: "note" }, text);
 
 const spelling = (options) => {
@@ -36,6 +36,19 @@ const spelling = (options) => {
 export const exact = spelling({ maximumFractionDigits: 0 });
 export const brief = spelling({ notation: "compact", maximumSignificantDigits: 3 });
 export const share = spelling({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
+
+export const count = (number, one, many) => `${exact(number)} ${number === 1 ? one : many}`;
+
+/** Partitions by topic, with runs of numbers joined: `orders/0–3,7`. */
+export function spans(partitions) {
+  const topics = new Map();
+  for (const [topic, number] of partitions.map((name) => name.split("/"))) topics.set(topic, (topics.get(topic) ?? new Set()).add(Number(number)));
+  return [...topics].map(([topic, numbers]) => {
+    const starts = [...numbers].filter((number) => !numbers.has(number - 1)).sort((a, b) => a - b);
+    const ends = [...numbers].filter((number) => !numbers.has(number + 1)).sort((a, b) => a - b);
+    return `${topic}/${starts.map((start, index) => (ends[index] > start ? `${start}–${ends[index]}` : start)).join(",")}`;
+  });
+}
 
 export function latency(millis) {
   if (millis == null) return "–";
@@ -51,4 +64,13 @@ export function age(millis) {
 }
 
 const clockFormat = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
-export const clock = (millis) => clockFormat.format(millis);
+const dayFormat = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
+// A record can claim a time that no date has.
+const spell = (format, millis) => (Number.isNaN(new Date(millis).getTime()) ? "–" : format.format(millis));
+export const clock = (millis) => spell(clockFormat, millis);
+
+/** With its day, unless that is today. */
+export function moment(millis) {
+  const day = spell(dayFormat, millis);
+  return day === spell(dayFormat, Date.now()) ? clock(millis) : `${day} ${clock(millis)}`;
+}

@@ -16,6 +16,8 @@ const RATIO_WINDOW: u64 = 100;
 pub struct Counts {
     /// By node: the offsets counted so far, as ascending spans that do not touch.
     counted: BTreeMap<usize, BTreeMap<Partition, Vec<Range<i64>>>>,
+    /// The same for what each sink's task was given. That leaves out what it had, and is read only for another sink.
+    given: BTreeMap<usize, BTreeMap<Partition, Vec<Range<i64>>>>,
     /// By node.
     recent: BTreeMap<usize, Window>,
     /// By sink, for the rows that were sent to its server.
@@ -39,10 +41,7 @@ impl Counts {
         for &node in nodes {
             let counted = self.counted.entry(node).or_default().entry(flow.source.partition.clone()).or_default();
             for span in insert(counted, span.clone()) {
-                let mut totals = flow.totals(&[node], &span);
-                if let Some(input) = plan.nodes[node].input {
-                    totals.read = flow.count(input, &span);
-                }
+                let totals = totals(plan, flow, node, &span);
                 // An aggregate's late rows are no share of its results, which are far fewer than its rows.
                 if plan.stateful.iter().all(|bolt| bolt.output != node) {
                     self.recent.entry(node).or_default().judge(plan, node, totals)?;
@@ -51,6 +50,16 @@ impl Counts {
             }
         }
         Ok(counts)
+    }
+
+    /// A sink's totals for the parts of `span` that its task has not been given before.
+    pub fn add_given(&mut self, plan: &Plan, sink: usize, flow: &Flow, span: Range<i64>) -> Totals {
+        let given = self.given.entry(sink).or_default().entry(flow.source.partition.clone()).or_default();
+        let mut all = Totals::default();
+        for span in insert(given, span) {
+            all += totals(plan, flow, sink, &span);
+        }
+        all
     }
 
     /// Fails if a sink's server refuses more than `max_ratio`.
@@ -85,6 +94,11 @@ impl Window {
             ))
         })
     }
+}
+
+fn totals(plan: &Plan, flow: &Flow, node: usize, span: &Range<i64>) -> Totals {
+    let totals = flow.totals(&[node], span);
+    Totals { read: plan.nodes[node].input.map_or(totals.read, |input| flow.count(input, span)), ..totals }
 }
 
 /// Adds `span` to `known`, and returns the parts of it that were not there.

@@ -9,6 +9,7 @@
 //!                                                            └─ side_output ─► the sink task of its dead letters
 //! ```
 
+pub mod activities;
 mod assignment;
 mod async_bolts;
 mod backoff;
@@ -18,6 +19,7 @@ mod dispatcher;
 mod ends;
 mod flows;
 mod inbox;
+pub mod letter_feed;
 mod opener;
 mod outlet;
 mod process;

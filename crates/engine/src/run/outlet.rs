@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow::datatypes::SchemaRef;
-use landfall_api::writer::{CommitKind, Due, Duty, Sent, Writer};
+use landfall_api::writer::{CommitKind, Due, Duty, Sent, Wait, Writer};
 use landfall_core::error::Result;
 use landfall_core::record::{Positions, Rows};
 use tokio::time::Instant;
@@ -50,6 +50,14 @@ impl Outlet<'_> {
 
     pub fn due(&self) -> Option<Due> {
         self.writers().into_iter().filter_map(Writer::due).min()
+    }
+
+    pub fn waits(&self) -> Vec<Wait> {
+        self.writers().into_iter().filter(|writer| !writer.is_clean()).filter_map(Writer::wait).collect()
+    }
+
+    pub fn table_names(&self) -> Vec<String> {
+        if let Self::Tables(tables) = self { tables.names() } else { Vec::new() }
     }
 
     pub async fn upkeep(&mut self) -> Result<()> {

@@ -14,6 +14,7 @@ use landfall_state::settled_ends;
 use tokio::sync::{OnceCell, RwLock, RwLockReadGuard};
 use tokio_util::sync::CancellationToken;
 
+use super::activities::Activities;
 use super::backoff::{persist, persist_for};
 use super::controls::{Controls, Phase};
 use super::counts::Counts;
@@ -39,6 +40,7 @@ pub struct Run {
     pub(super) repeats: Repeats,
     pub controls: Controls,
     pub samples: Samples,
+    pub activities: Activities,
     pub(super) kafka: Arc<dyn Kafka>,
     pub kafka_meter: Meter,
     /// Of the topics and their sizes at the start.
@@ -114,6 +116,7 @@ impl Run {
         Ok(Self {
             controls: Controls::new(topology.plan.workers),
             samples: Samples::new(&topology.plan),
+            activities: Activities::default(),
             topics_checksum: topics_checksum.sum(),
             kafka,
             kafka_meter,
@@ -178,6 +181,10 @@ impl Run {
     /// Has every worker commit and leave.
     pub fn stop(&self) {
         self.stop.cancel();
+    }
+
+    pub async fn until_stopping(&self) {
+        self.stop.cancelled().await;
     }
 
     pub(super) fn stopping(&self, stage: &Stage) -> &CancellationToken {
@@ -269,6 +276,13 @@ impl Run {
         lock(&self.stages[&stage.group.id].counts).add_sent(plan, sink, Totals { read: sent, ..totals })
     }
 
+    /// Counts the rows that come to a sink's task.
+    pub(super) fn count_given(&self, stage: &Stage, sink: usize, flow: &Flow, span: Range<i64>) {
+        let plan = &self.topology.plan;
+        let totals = lock(&self.stages[&stage.group.id].counts).add_given(plan, sink, flow, span);
+        self.meter(&plan.nodes[sink].name).count(Totals { written: 0, ..totals });
+    }
+
     /// Counts what is new of a batch for each node, and fails if one rejects more than `max_ratio`.
     pub(super) fn count(&self, stage: &Stage, nodes: &[usize], flow: &Flow, span: Range<i64>) -> Result<()> {
         let plan = &self.topology.plan;
@@ -276,13 +290,11 @@ impl Run {
         nodes.iter().for_each(|&node| self.meter(&plan.nodes[node].name).worked(flow.step(node).took.take()));
         for (index, span, totals) in counts {
             let node = &plan.nodes[index];
-            if let Work::Sink { .. } = node.work {
-                // Its task counts rows as they are committed.
-                self.meter(&node.name).count(Totals { written: 0, ..totals });
-            } else if plan.counts_in(stage, index) {
-                self.meter(&node.name).count(totals);
-            } else {
-                continue;
+            match node.work {
+                // Its task counts rows as it is given them, and as it commits them.
+                Work::Sink { .. } => {}
+                _ if plan.counts_in(stage, index) => self.meter(&node.name).count(totals),
+                _ => continue,
             }
             self.samples.take(plan, flow, index, &span);
         }

@@ -91,8 +91,7 @@ impl Samples {
         if !flow.step(node).account.rejected.is_empty() {
             let mut recent = lock(&self.rejects);
             for (_, reject) in flow.rejects(&[node], span).take(recent.room(now)) {
-                let parts = [("key", source.key(reject.record)), ("value", source.value(reject.record))];
-                let fields = parts.map(|(name, bytes)| (name.to_owned(), bytes.map(shorten))).into();
+                let fields = record_fields(source.key(reject.record), source.value(reject.record));
                 recent.push(now, name, source, reject.record, fields, Some(shorten(reject.reason.as_bytes())));
             }
         }
@@ -133,8 +132,12 @@ fn spell(work: &Work, rows: &Rows) -> Result<Vec<(u32, Fields)>> {
     Ok(spelled)
 }
 
+pub(super) fn record_fields(key: Option<&[u8]>, value: Option<&[u8]>) -> Fields {
+    [("key", key), ("value", value)].map(|(name, bytes)| (name.to_owned(), bytes.map(shorten))).into()
+}
+
 /// Bytes that are not UTF-8 become `\xNN`.
-fn shorten(bytes: &[u8]) -> String {
+pub(super) fn shorten(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes[..bytes.len().min(LONGEST_TEXT)].utf8_chunks() {
         text += chunk.valid();

@@ -100,6 +100,14 @@ impl<'a> Tables<'a> {
         self.tables.values_mut().map(|table| &mut table.writer)
     }
 
+    /// Of the open tables or folders, for people.
+    pub fn names(&self) -> Vec<String> {
+        let name = |(Part { topic, route, .. }, table): (&Part, &Table)| {
+            if route.is_empty() { table.plan.describe().replace("{_topic}", topic) } else { route.clone() }
+        };
+        self.tables.iter().map(name).collect()
+    }
+
     /// Marks the writers whose columns are not those of `shares`. If there are any, commit before the next write.
     pub fn outdate(&mut self, shares: &[Share]) -> bool {
         for Share { target, .. } in shares {

@@ -177,6 +177,8 @@ impl<'a> SinkTask<'a> {
             open.positions.iter().map(|(partition, position)| (partition.clone(), position.next)).collect(),
         ));
         let mut sweep_at = Instant::now() + SWEEP_INTERVAL;
+        let run = self.assignment.run;
+        let activity = run.activities.enter(&self.plan.name, self.inbox.topic.clone());
         loop {
             let (closing, woke_at) = (self.assignment.closing.is_cancelled(), Instant::now());
             // Only what is queued now, so that a steady stream cannot put off what is due.
@@ -217,6 +219,7 @@ impl<'a> SinkTask<'a> {
                 self.commit(open, CommitKind::Regular).await?;
             }
             self.meter.worked(woke_at.elapsed());
+            activity.update(open.outlet.table_names(), open.outlet.waits());
             tokio::select! { biased;
                 batch = self.side_output.receive() => if let Some(batch) = batch {
                     self.save(open, batch).await?;

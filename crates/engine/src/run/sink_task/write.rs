@@ -23,6 +23,9 @@ impl<'a> SinkTask<'a> {
         span: Range<i64>,
         rows: &[Rows],
     ) -> Result<()> {
+        if let Feed::Rows { path } = &self.plan.feed {
+            self.assignment.run.count_given(self.assignment.stage, path[0], flow, span.clone());
+        }
         if let (Some(node), Outlet::One(Some(writer), _)) = (self.plan.event_time, &mut open.outlet) {
             writer.observe_time(&flow.step(node).rows[0].within(&span))?;
         }
