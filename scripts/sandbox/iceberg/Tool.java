@@ -20,7 +20,7 @@ public class Tool {
           append JSON_LINES [BRANCH] | delete FILTER | delete-equal COLUMN JSON_LINES | compact | rewrite-manifests
           add-column COLUMN [PARENT] | drop-column NAME | rename-column NAME NEW | widen COLUMN | move-first NAME
           add-partition TRANSFORM | drop-partition TRANSFORM | set KEY=VALUE... | unset KEY
-          tag NAME [SNAPSHOT] | branch NAME [SNAPSHOT] | rollback SNAPSHOT | expire
+          tag NAME [SNAPSHOT] | branch NAME [SNAPSHOT] | rollback SNAPSHOT | expire | lose FILE
         COLUMNS:      id long not null, price decimal(9,2), at struct<x double, tags list<string>, seen map<string, date>>
         PARTITIONING: region, day(at), bucket(4, id), truncate(2, name)
         FILTER:       id >= 5 and name = 'x' and at is not null""";
@@ -111,6 +111,7 @@ public class Tool {
             case "branch" -> table.manageSnapshots().createBranch(first, snapshot(table, second)).commit();
             case "rollback" -> table.manageSnapshots().rollbackTo(snapshot(table, first)).commit();
             case "expire" -> table.expireSnapshots().expireOlderThan(System.currentTimeMillis()).retainLast(1).commit();
+            case "lose" -> table.io().deleteFile(first);
             default -> throw new IllegalArgumentException(USAGE);
         }
     }

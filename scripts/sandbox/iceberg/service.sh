@@ -3,6 +3,8 @@
 
 define_process iceberg/server IcebergServer 8181
 
+ICEBERG_URL=http://127.0.0.1:$(port 8181) ICEBERG_TOKEN=landfall-token
+
 # iceberg_java: compiles the classes if they have changed, and sets ICEBERG_JAVA to the command that runs one.
 iceberg_java() {
     local dir="$STATE/iceberg" jars source host=127.0.0.1 secure=()
@@ -14,7 +16,7 @@ iceberg_java() {
     ICEBERG_JAVA=(java -Xmx1g "${SMALL_JVM[@]}" "${secure[@]}" -cp "$dir/classes:$jars:$STATE/hdfs/conf" -Dfile.encoding=UTF-8
         --add-opens=java.base/java.net=ALL-UNNAMED -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -Daws.disableEc2Metadata=true
         "-Dsandbox.folder=$dir" "-Dsandbox.hive=thrift://$host:$(port 9083)" "-Dsandbox.hive3=thrift://$host:$(port 9183)"
-        "-Dsandbox.s3.endpoint=http://127.0.0.1:$(port $((SHIFT ? 9001 : 9000)))" -Dsandbox.s3.key=landfall -Dsandbox.s3.secret=landfall-secret)
+        "-Dsandbox.s3.endpoint=$S3_ENDPOINT" "-Dsandbox.s3.key=$S3_USER" "-Dsandbox.s3.secret=$S3_PASSWORD")
 }
 
 iceberg_up() {
@@ -29,8 +31,7 @@ tool_iceberg() {
     local word form=()
     if [[ $MODE != secure ]] && alive iceberg/server; then
         for word in "${@:-help}"; do form+=(--data-urlencode "word=$word"); done
-        exec curl -sS --fail-with-body --noproxy '*' -m "$TIMEOUT" -H 'Authorization: Bearer landfall-token' "${form[@]}" \
-            "http://127.0.0.1:$(port 8181)/tool"
+        exec curl -sS --fail-with-body --noproxy '*' -m "$TIMEOUT" -H "Authorization: Bearer $ICEBERG_TOKEN" "${form[@]}" "$ICEBERG_URL/tool"
     fi
     log_in hdfs
     iceberg_java
