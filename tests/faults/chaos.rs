@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::Producer;
 
 use crate::links::Link;
-use crate::partitions;
 use crate::support::sandbox::{self, Outage};
 use crate::support::{
     DEAD_LETTERS, Pipeline, Process, Sink, assert_each_once, hdfs, kafka, totals, wait_for, wait_until,
 };
+use crate::{partitions, rival};
 
-const SERVERS: [&str; 5] = ["kafka/broker", "hdfs/namenode", "hdfs/datanode", "hbase/master", "hive/metastore"];
+const SERVERS: [&str; 6] =
+    ["kafka/broker", "hdfs/namenode", "hdfs/datanode", "hbase/master", "hive/metastore", "s3/server"];
 /// One sink for each server, so that a small machine can run many processes.
 const LIGHT: [Sink; 4] = [Sink::Synced, Sink::HBase, Sink::Hive, Sink::Kafka];
 /// Longer than the tests' session time-out.
@@ -26,7 +27,7 @@ struct Storm {
     processes: usize,
     partitions: i32,
     servers: &'static [&'static str],
-    sinks: &'static [Sink],
+    sinks: Vec<Sink>,
     has_aggregate: bool,
 }
 
@@ -37,8 +38,22 @@ fn short() {
         processes: 3,
         partitions: 6,
         servers: &[],
-        sinks: &Sink::ALL,
+        sinks: Sink::ALL.into(),
         has_aggregate: true,
+    }
+    .weather(&[]);
+}
+
+/// Another engine appends to the Iceberg tables and compacts them meanwhile.
+#[test]
+fn lake() {
+    Storm {
+        length: Duration::from_secs(25),
+        processes: 3,
+        partitions: 6,
+        servers: &[],
+        sinks: Sink::LAKE.into(),
+        has_aggregate: false,
     }
     .weather(&[]);
 }
@@ -46,7 +61,11 @@ fn short() {
 #[test]
 #[ignore = "long: scripts/chaos --minutes N"]
 fn long() {
-    as_asked(&SERVERS).weather(&[]);
+    let mut storm = as_asked(&SERVERS);
+    if storm.has_aggregate {
+        storm.sinks.extend(Sink::LAKE);
+    }
+    storm.weather(&[]);
 }
 
 #[test]
@@ -62,7 +81,7 @@ fn as_asked(servers: &'static [&'static str]) -> Storm {
     let (processes, partitions) = (setting("CHAOS_PROCESSES", 3) as usize, setting("CHAOS_PARTITIONS", 6) as i32);
     let length = Duration::from_secs(60 * setting("CHAOS_MINUTES", 4));
     let is_light = setting("CHAOS_LIGHT", 0) > 0;
-    let sinks: &[Sink] = if is_light { &LIGHT } else { &Sink::ALL };
+    let sinks = if is_light { LIGHT.into() } else { Sink::ALL.into() };
     Storm { length, processes, partitions, servers, sinks, has_aggregate: !is_light }
 }
 
@@ -74,7 +93,7 @@ fn many_tables() {
         processes: 3,
         partitions: 2,
         servers: &[],
-        sinks: &[],
+        sinks: Vec::new(),
         has_aggregate: false,
     };
     let pipeline = Pipeline::new(1);
@@ -88,7 +107,7 @@ fn many_tables() {
     let topics = scope(|threads| {
         let producing = threads.spawn(|| produce_topics(&pipeline, storm.partitions, &calm));
         let _on_panic = Raise(&calm);
-        storm.harass(&pipeline, &mut processes, || began.elapsed() > storm.length);
+        harass(&pipeline, &mut processes, || began.elapsed() > storm.length);
         calm.store(true, Ordering::Relaxed);
         producing.join().unwrap()
     });
@@ -131,7 +150,7 @@ fn produce_topics(pipeline: &Pipeline, partitions: i32, calm: &AtomicBool) -> Ve
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+pub struct Tally {
     kills: u32,
     zombies: u32,
     stops: u32,
@@ -155,20 +174,22 @@ impl Storm {
             _ => links.iter().map(|link| link.enter(|| start(&pipeline))).collect(),
         };
         let calm = AtomicBool::new(false);
-        let (count, tally) = scope(|threads| {
+        let tables = Vec::from_iter(self.sinks.iter().filter_map(|sink| sink.iceberg_table(&pipeline)));
+        let (count, tally, rivals) = scope(|threads| {
+            let rivals = Vec::from_iter(tables.iter().map(|table| threads.spawn(|| rival::work(table, &calm))));
             let producing = threads.spawn(|| produce(&pipeline, &calm));
             let _on_panic = Raise(&calm);
             let tally = if links.is_empty() {
                 let restarts = threads.spawn(|| self.restart_servers());
-                let tally = self.harass(&pipeline, &mut processes, || restarts.is_finished());
-                measure_recovery(&pipeline, self.sinks, &mut processes);
+                let tally = harass(&pipeline, &mut processes, || restarts.is_finished());
+                measure_recovery(&pipeline, &self.sinks, &mut processes);
                 format!("{tally:?} and restarts of {:?}", self.servers)
             } else {
-                let rounds = partitions::harass(&pipeline, self.sinks, &mut processes, links, self.length);
+                let rounds = partitions::harass(&pipeline, &self.sinks, &mut processes, links, self.length);
                 format!("{rounds} rounds of failing links")
             };
             calm.store(true, Ordering::Relaxed);
-            (producing.join().unwrap(), tally)
+            (producing.join().unwrap(), tally, Vec::from_iter(rivals.into_iter().map(|rival| rival.join().unwrap())))
         });
         pipeline.await_no_lag();
         if self.has_aggregate {
@@ -182,9 +203,10 @@ impl Storm {
         let exits = Vec::from_iter(processes.iter_mut().map(Process::exit_code));
         println!("{count} records went through {tally}");
 
-        for sink in self.sinks {
+        for sink in &self.sinks {
             sink.assert_holds(&pipeline, 0..count);
         }
+        tables.iter().zip(rivals).for_each(|(table, rival)| rival.assert_kept(table));
         if self.has_aggregate {
             totals::assert_exact(&pipeline, count);
         }
@@ -207,36 +229,36 @@ impl Storm {
         }
         sleep(self.length.saturating_sub(began.elapsed()));
     }
+}
 
-    /// In bursts, since a group in which someone is always timing out never gets to work.
-    fn harass(&self, pipeline: &Pipeline, processes: &mut [Process], is_over: impl Fn() -> bool) -> Tally {
-        let mut tally = Tally::default();
-        while !is_over() {
-            fastrand::shuffle(processes);
-            let (zombie, others) = processes.split_at_mut(usize::from(tally.zombies == 0 || fastrand::bool()));
-            zombie.iter().for_each(|process| process.signal("STOP"));
-            let victims = fastrand::usize(others.len().min(2)..=others.len().min(6));
-            for process in &mut others[..victims] {
-                assert!(process.is_running(), "a process gave up");
-                if fastrand::u32(..8) == 0 {
-                    process.signal("TERM");
-                    process.exit_code();
-                    tally.stops += 1;
-                } else {
-                    tally.kills += 1;
-                }
-                *process = start(pipeline);
-                sleep(Duration::from_millis(fastrand::u64(..300)));
+/// In bursts, since a group in which someone is always timing out never gets to work.
+pub fn harass(pipeline: &Pipeline, processes: &mut [Process], is_over: impl Fn() -> bool) -> Tally {
+    let mut tally = Tally::default();
+    while !is_over() {
+        fastrand::shuffle(processes);
+        let (zombie, others) = processes.split_at_mut(usize::from(tally.zombies == 0 || fastrand::bool()));
+        zombie.iter().for_each(|process| process.signal("STOP"));
+        let victims = fastrand::usize(others.len().min(2)..=others.len().min(6));
+        for process in &mut others[..victims] {
+            assert!(process.is_running(), "a process gave up");
+            if fastrand::u32(..8) == 0 {
+                process.signal("TERM");
+                process.exit_code();
+                tally.stops += 1;
+            } else {
+                tally.kills += 1;
             }
-            sleep(if zombie.is_empty() { Duration::from_secs(6) } else { FREEZE });
-            zombie.iter().for_each(|process| process.signal("CONT"));
-            tally.zombies += zombie.len() as u32;
-            // From the middle of the claims to well into steady work.
-            sleep(Duration::from_millis(fastrand::u64(..6000)));
+            *process = start(pipeline);
+            sleep(Duration::from_millis(fastrand::u64(..300)));
         }
-        assert!(processes.iter_mut().all(Process::is_running), "a process gave up");
-        tally
+        sleep(if zombie.is_empty() { Duration::from_secs(6) } else { FREEZE });
+        zombie.iter().for_each(|process| process.signal("CONT"));
+        tally.zombies += zombie.len() as u32;
+        // From the middle of the claims to well into steady work.
+        sleep(Duration::from_millis(fastrand::u64(..6000)));
     }
+    assert!(processes.iter_mut().all(Process::is_running), "a process gave up");
+    tally
 }
 
 /// It may be started while the broker is down.
@@ -288,7 +310,7 @@ fn produce(pipeline: &Pipeline, calm: &AtomicBool) -> u64 {
     count
 }
 
-struct Raise<'a>(&'a AtomicBool);
+pub struct Raise<'a>(pub &'a AtomicBool);
 
 impl Drop for Raise<'_> {
     fn drop(&mut self) {

@@ -5,5 +5,6 @@ mod dashboard;
 mod links;
 mod outages;
 mod partitions;
+mod rival;
 #[path = "../support/mod.rs"]
 mod support;

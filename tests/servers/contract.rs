@@ -7,6 +7,7 @@ macro_rules! for_every_sink {
         mod $test {
             for_every_sink!(@$test synced Synced, whole Whole, hbase HBase, hive Hive, bucketed Bucketed, kafka Kafka);
             for_every_sink!(@$test parted Parted, solr Solr, email Email, webhook Webhook);
+            for_every_sink!(@$test local Local, tailed Tailed, s3 S3, iceberg Iceberg, rest Rest);
         }
     )*};
     (@$test:ident $($name:ident $sink:ident),*) => {$(
@@ -22,9 +23,9 @@ for_every_sink!(lands_each_record_once, resumes_after_a_kill, fences_a_zombie, p
 /// With this, a writer holds what it is given until it is stopped.
 fn slow_commits(sink: Sink) -> String {
     let setting = match sink {
-        Sink::Whole | Sink::Parted => "rotate = { age = '1h', records = 1000000 }",
-        Sink::Synced => "commit_interval = '1h'\nrotate.age = '1h'",
-        Sink::HBase | Sink::Hive | Sink::Bucketed => "commit_interval = '1h'",
+        Sink::Whole | Sink::Parted | Sink::Local | Sink::S3 => "rotate = { age = '1h', records = 1000000 }",
+        Sink::Synced | Sink::Tailed => "commit_interval = '1h'\nrotate.age = '1h'",
+        Sink::HBase | Sink::Hive | Sink::Bucketed | Sink::Iceberg | Sink::Rest => "commit_interval = '1h'",
         Sink::Kafka => "commit_interval = '5s'",
         Sink::Email => "digest = '1h'",
         // These hold nothing back, and are caught between two of many requests.
@@ -46,12 +47,18 @@ fn await_uncommitted(sink: Sink, pipeline: &Pipeline) {
         paths.iter().any(|path| path.contains("/_landfall") && !path.contains("/ledger"))
     };
     wait_until("the sink is written to", || match sink {
-        Sink::Synced | Sink::HBase | Sink::Solr | Sink::Webhook => sink.ids(pipeline).iter().any(|&id| id >= 1000),
+        Sink::Synced | Sink::Tailed | Sink::HBase | Sink::Solr | Sink::Webhook => {
+            sink.ids(pipeline).iter().any(|&id| id >= 1000)
+        }
         Sink::Whole | Sink::Parted => staged(&format!("{}/_landfall", sink.folder(pipeline)), 3),
         Sink::Hive | Sink::Bucketed => staged(&format!("/warehouse/managed/{}", sink.table(pipeline)), 3),
+        Sink::Local => !sink.store().staged(pipeline, "local").is_empty(),
+        Sink::Iceberg => !sink.iceberg_table(pipeline).unwrap().orphans().is_empty(),
         Sink::Kafka => kafka::written(&pipeline.fill("$NAME-out")) > 1500,
-        // A digest shows nowhere until it is sent, but the group says that a worker has begun.
-        Sink::Email => kafka::committed(&pipeline.name, &pipeline.name)[0].1.contains(r#""leads":true"#),
+        // A digest or a small object shows nowhere until it is sent, but the group says that a worker has begun.
+        Sink::Email | Sink::S3 | Sink::Rest => {
+            kafka::committed(&pipeline.name, &pipeline.name)[0].1.contains(r#""leads":true"#)
+        }
     });
 }
 

@@ -5,9 +5,11 @@
 
 pub mod browser;
 pub mod database;
+pub mod gate;
 pub mod hdfs;
 pub mod iceberg;
 pub mod kafka;
+pub mod lake;
 pub mod metastore;
 mod pipeline;
 pub mod receiver;
@@ -24,7 +26,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use pipeline::{PROGRAM, Pipeline, Process};
-pub use sinks::{DEAD_LETTERS, Sink, assert_each_once, key_of};
+pub use sinks::{DEAD_LETTERS, FOREIGN, Sink, assert_each_once, key_of};
 
 /// Generous, since it is there to end a test that hangs and not to judge speed.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -6,8 +6,10 @@ use std::sync::LazyLock;
 use rdkafka::Message;
 use serde_json::Value;
 
+use super::iceberg::{self, Table};
 use super::receiver::Receiver;
-use super::{Pipeline, hdfs, kafka, sandbox};
+use super::stores::Store;
+use super::{Pipeline, hdfs, kafka, s3, sandbox};
 
 pub const DEAD_LETTERS: &str = "dead_letters = { type = 'hdfs', path = '/$NAME/letters' }\n";
 
@@ -30,7 +32,22 @@ pub enum Sink {
     Solr,
     Email,
     Webhook,
+    Local,
+    /// On the local disk, with `sync`.
+    Tailed,
+    S3,
+    /// A table of the metastore, in HDFS.
+    Iceberg,
+    /// An Iceberg table of the REST catalog, in S3.
+    Rest,
 }
+
+/// The key of the rows that another engine adds to an Iceberg table.
+pub const FOREIGN: &str = "foreign";
+
+/// With these, a table is tidied up many times in a short test.
+const BUSY_TABLE: &str =
+    "properties = { 'history.expire.max-snapshot-age-ms' = '20000', 'commit.manifest.min-count-to-merge' = '5' }\n";
 
 /// Takes the rows of every `Sink::Webhook`, at the path of its pipeline's name.
 static RECEIVER: LazyLock<Receiver> = LazyLock::new(|| Receiver::start(None, |_| "200 OK"));
@@ -39,6 +56,8 @@ impl Sink {
     /// Those that never repeat a row.
     pub const ALL: [Self; 8] =
         [Self::Synced, Self::Whole, Self::Parted, Self::HBase, Self::Hive, Self::Bucketed, Self::Kafka, Self::Solr];
+
+    pub const LAKE: [Self; 5] = [Self::Local, Self::Tailed, Self::S3, Self::Iceberg, Self::Rest];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -49,8 +68,15 @@ impl Sink {
         if self == Self::Solr {
             sandbox::run(&["solr", "create", &pipeline.name]);
         }
-        let url = || format!("url = 'http://127.0.0.1:{}/$NAME'\n", RECEIVER.port);
-        self.toml().to_owned() + &if self == Self::Webhook { url() } else { String::new() }
+        let toml = self.toml();
+        match self {
+            Self::Webhook => format!("{toml}url = 'http://127.0.0.1:{}/$NAME'\n", RECEIVER.port),
+            Self::Iceberg => format!("{toml}{BUSY_TABLE}"),
+            Self::Rest => {
+                format!("[iceberg]\nurl = '{}'\ntoken = '{}'\n{toml}{BUSY_TABLE}", iceberg::url(), iceberg::TOKEN)
+            }
+            _ => toml.to_owned(),
+        }
     }
 
     pub fn toml(self) -> &'static str {
@@ -83,11 +109,39 @@ impl Sink {
                 "[sinks.email]\ntype = 'email'\nfrom = 'landfall@example.org'\nto = ['$NAME@example.org']\nsubject = '{key},{value}'\ndigest = '1s'\nmax_rows = 10000\n"
             }
             Self::Webhook => "[sinks.webhook]\ntype = 'webhook'\n",
+            Self::Local => "[sinks.local]\ntype = 'local'\npath = 'local'\nrotate = { records = 2000, age = '3s' }\n",
+            Self::Tailed => {
+                "[sinks.tailed]\ntype = 'local'\npath = 'tailed'\nsync.interval = '200ms'\ncommit_interval = '2s'\nrotate.age = '20s'\n"
+            }
+            Self::S3 => {
+                "[sinks.s3]\ntype = 's3'\nbucket = 'lake'\npath = '/$NAME/s3'\nrotate = { records = 2000, age = '3s' }\n"
+            }
+            Self::Iceberg => {
+                "[sinks.iceberg]\ntype = 'iceberg'\ncatalog = 'hive'\ntable = '$NAME_iceberg'\ncommit_interval = '1s'\ncreate = true\n\
+                 partitioned_by = ['bucket(2, key)']\n"
+            }
+            Self::Rest => {
+                "[sinks.rest]\ntype = 'iceberg'\ntable = '$NAME_rest'\ncommit_interval = '1s'\ncreate = true\nlocation = 's3://lake/$NAME/rest'\n"
+            }
         }
     }
 
     pub fn folder(self, pipeline: &Pipeline) -> String {
         format!("/{}/{}", pipeline.name, self.name())
+    }
+
+    /// Of a sink that writes files elsewhere than in HDFS.
+    pub fn store(self) -> Store {
+        if self == Self::S3 { Store::S3 } else { Store::Local }
+    }
+
+    pub fn iceberg_table(self, pipeline: &Pipeline) -> Option<Table> {
+        let catalog = match self {
+            Self::Iceberg => "hive",
+            Self::Rest => "rest",
+            _ => return None,
+        };
+        Some(Table::new(catalog, &format!("{}_{}", pipeline.name, self.name())))
     }
 
     /// Of a Hive sink.
@@ -99,6 +153,12 @@ impl Sink {
     pub fn ids(self, pipeline: &Pipeline) -> Vec<u64> {
         let values: Vec<String> = match self {
             Self::Synced | Self::Whole => hdfs::lines(&self.folder(pipeline)),
+            Self::Local | Self::Tailed | Self::S3 => self.store().lines(pipeline, &self.name()),
+            Self::Iceberg | Self::Rest => {
+                let table = self.iceberg_table(pipeline).unwrap();
+                table.assert_sound();
+                table.rows("").iter().filter(|row| row["key"] != FOREIGN).map(key_and_value).collect()
+            }
             Self::HBase => {
                 sandbox::cells(&pipeline.name).into_iter().map(|((key, _), value)| format!("{key},{value}")).collect()
             }
@@ -162,6 +222,15 @@ impl Sink {
                 let location = format!("/warehouse/managed/{}", self.table(pipeline));
                 let staging = hdfs::list(&location).into_iter().find(|name| name.starts_with("_landfall")).unwrap();
                 assert_eq!(hdfs::list(&format!("{location}/{staging}")), none);
+            }
+            Self::Local | Self::Tailed | Self::S3 => {
+                let files = self.store().files(pipeline, &self.name());
+                assert!(files.values().all(|bytes| bytes.ends_with(b"\n")), "a file is empty or cut short");
+                self.store().assert_tidy(pipeline, &self.name());
+            }
+            Self::Iceberg | Self::Rest => {
+                assert_eq!(self.iceberg_table(pipeline).unwrap().orphans(), none);
+                assert_eq!(s3::uploads(&Store::S3.path(pipeline, &self.name())), []);
             }
             Self::HBase | Self::Kafka | Self::Solr | Self::Email | Self::Webhook => {}
         }
