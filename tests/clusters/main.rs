@@ -2,6 +2,7 @@
 
 mod hbase;
 mod hdfs;
+mod iceberg;
 mod kafka;
 mod metastore;
 mod s3;

@@ -3,6 +3,7 @@
 mod endurance;
 mod failover;
 mod hbase;
+mod iceberg;
 mod kafka;
 mod kerberos;
 mod realm;

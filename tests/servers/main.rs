@@ -24,6 +24,7 @@ mod hive3;
 mod hive_changes;
 mod hive_reads;
 mod hive_tables;
+mod iceberg;
 mod log;
 mod lookup;
 mod lost_replies;
