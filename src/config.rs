@@ -10,6 +10,7 @@ use landfall_engine::plan::{
     BoltKeys, Components, DeadLetterKeys, Definition, Plan, SinkKeys, UnplannedBolt, UnplannedSink,
 };
 use landfall_engine::spout::SpoutConfig;
+use landfall_formats::decode::Named;
 use landfall_formats::registry::RegistryConfig;
 use landfall_hbase::client::HBaseConfig;
 use landfall_kafka::KafkaConfig;
@@ -89,6 +90,7 @@ impl PipelineConfig {
     pub fn read(layers: &Layers) -> Result<Self> {
         let mut config: Self = layers.read()?;
         config.checks = layers.checksum(&["spout", "bolts", "sinks"], &[("spout", "fetcher")])?;
+        config.spout.named = Named::in_text(&layers.read::<serde_json::Value>()?.to_string());
         config.layers = layers.clone();
         Ok(config)
     }

@@ -1,5 +1,6 @@
 //! The commands that need no server, driven as a user would.
 
+mod changes;
 mod check;
 mod examples;
 mod exec;
@@ -9,6 +10,8 @@ mod infer;
 mod operating;
 mod reference;
 mod shapes;
+#[path = "../support/source.rs"]
+mod source;
 mod state;
 mod stores;
 mod structure;

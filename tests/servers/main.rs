@@ -2,9 +2,11 @@
 
 mod bucket;
 mod bucket_keys;
+mod changes;
 mod cleansing;
 mod contract;
 mod dashboard;
+mod debezium;
 mod disk;
 mod doubts;
 mod email;

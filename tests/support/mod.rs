@@ -17,6 +17,7 @@ pub mod registry;
 pub mod s3;
 pub mod sandbox;
 mod sinks;
+pub mod source;
 pub mod stores;
 pub mod totals;
 pub mod web;

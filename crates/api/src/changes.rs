@@ -24,7 +24,8 @@ mod net;
 
 use std::sync::Arc;
 
-use arrow::array::BooleanArray;
+use arrow::array::{BooleanArray, StringArray};
+use arrow::datatypes::{DataType, Field, Schema};
 use landfall_core::error::Result;
 pub use landfall_core::record::changes::{Changes, Op};
 use landfall_core::record::{Account, Reads, Rows};
@@ -49,6 +50,16 @@ pub fn inherit_absence(rows: Rows, first: usize, source: &Rows, input: usize) ->
     };
     let absent = BooleanArray::from(Vec::from_iter(rows.places_in(source).map(|row| absent.value(row))));
     Rows { changes: Some(Arc::new(changes.with_absent(first..rows.columns.num_columns(), &absent))), ..rows }
+}
+
+/// For people: a mirror's prepared rows, after what each does. Any others stay as they are.
+pub fn with_op(rows: Rows) -> Result<Rows> {
+    let Some(changes) = &rows.changes else { return Ok(rows) };
+    let name = |row: usize| if changes.is_partial(row) { "partial update" } else { changes.op(row).name() };
+    let (mut fields, mut columns) = (rows.columns.schema_ref().fields().to_vec(), rows.columns.columns().to_vec());
+    fields.insert(0, Field::new("change", DataType::Utf8, true).into());
+    columns.insert(0, Arc::new(StringArray::from_iter_values((0..rows.len()).map(name))));
+    Ok(Rows { changes: None, ..rows.with_columns(Arc::new(Schema::new(fields)), columns)? })
 }
 
 /// Runs `checks`, which only remove rows, on those that have all the columns which they read. Deletes, and updates that

@@ -16,7 +16,7 @@ use landfall_core::record::{Account, FieldSource, Partition, Positions, Reads, R
 use landfall_expr::{Expression, Selection};
 
 use crate::access::Access;
-use crate::changes::Mirror;
+use crate::changes::{Mirror, with_op};
 use crate::claims::Claim;
 use crate::kafka::{Producer, Subscription};
 use crate::limits::Limits;
@@ -68,11 +68,11 @@ impl Input<'_> {
         let (key, read) = (primary_key(self.schema, self.schema)?, name.fields());
         for (source, field) in FieldSource::all(self.schema) {
             let is_stable = key_name(&field).is_some()
-                || matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::Key);
+                || matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::PrimaryKey);
             let is_needed = matches!(source, FieldSource::Column(column) if key.contains(&column));
             let fault = match read.contains(&source) {
                 true if !is_stable => "is not in the primary key, so a change could not find the row that it replaces",
-                false if is_needed && !read.contains(&FieldSource::Key) => {
+                false if is_needed && !read.contains(&FieldSource::PrimaryKey) => {
                     "is in the primary key, and without it several rows would have one name"
                 }
                 _ => continue,
@@ -212,7 +212,7 @@ pub trait SinkPlan: Send + Sync {
 
     /// Prepared rows as the writer would store them, for people to see.
     fn preview(&self, prepared: &Rows) -> Result<Rows> {
-        Ok(prepared.clone())
+        with_op(prepared.clone())
     }
 
     /// Adds those that it needs on servers whose rights Ranger can manage.

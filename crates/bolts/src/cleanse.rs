@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, StringBuilder};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use landfall_api::bolt::Bolt;
 use landfall_api::fields::TextField;
 use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::changes::key_name;
 use landfall_core::record::text::{check_batch_text, quote};
 use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use landfall_expr::{Replacement, compile_pattern};
@@ -65,6 +67,12 @@ impl Config {
         let FieldSource::Column(column) = text.0 else {
             return Err(Error::setup(format_args!("field: `{}` is Kafka's; `select` it as a field first", self.field)));
         };
+        if key_name(input.field(column)).is_some() && (!self.replace.is_empty() || self.trim || self.case.is_some()) {
+            return Err(Error::setup(format_args!(
+                "field: `{}` is in the primary key, and several rows could come to have the same",
+                self.field
+            )));
+        }
         let containing = self.drop_containing.iter().map(|text| {
             let pattern = filled(text).and_then(|text| compile_pattern(&regex::escape(text)));
             Ok((pattern.at("drop_containing")?, format!("contains {text:?}")))
@@ -125,7 +133,13 @@ impl Bolt for Cleanse {
     }
 
     fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let kept = self.drop_rows(rows, account)?;
+        let kept = match rows.changes.as_ref().and_then(|changes| changes.absent_in(self.column)) {
+            Some(absent) if self.drop_empty || !self.drops.is_empty() => {
+                let reason = || format!("the change lacks the value of `{}`", self.schema.field(self.column).name());
+                self.drop_rows(&rows.screen(account, |row| absent.value(row).then(reason))?, account)?
+            }
+            _ => self.drop_rows(rows, account)?,
+        };
         let changes_text = !self.replacements.is_empty() || self.trim || self.case.is_some();
         if changes_text { self.rewrite(&kept, account) } else { Ok(kept) }
     }
@@ -144,9 +158,16 @@ impl Cleanse {
                 .find(|(pattern, _)| text.is_some_and(|text| pattern.is_match(text)))
                 .map(|(_, reason)| &**reason)
         };
-        let mut keep = vec![true; rows.len()];
-        for (row, text) in self.text.values(rows)?.iter().enumerate() {
-            let Some(reason) = reason(text) else { continue };
+        let (mut keep, texts) = (vec![true; rows.len()], self.text.values(rows)?);
+        // Of changes, a row that is dropped may have an earlier state to delete.
+        let dropped = |row: usize| reason(texts.is_valid(row).then(|| texts.value(row))).is_some();
+        let rows = &match rows.changes {
+            Some(_) => rows.as_deletes(&BooleanBuffer::collect_bool(rows.len(), dropped)),
+            None => rows.clone(),
+        };
+        for (row, text) in texts.iter().enumerate() {
+            let is_removal = rows.changes.as_ref().is_some_and(|changes| changes.op(row).removes());
+            let Some(reason) = reason(text).filter(|_| !is_removal) else { continue };
             keep[row] = false;
             account.filter([rows.origin(row)], format_args!("{} {reason}", self.schema.field(self.column).name()));
             if self.log_dropped {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use landfall_api::bolt::Bolt;
+use landfall_api::changes::inherit_absence;
 use landfall_api::fields::{NewField, TextField};
 use landfall_core::error::{Locate, Result};
-use landfall_core::record::{Account, Reads, Rows};
+use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -55,7 +56,9 @@ impl Bolt for WordCount {
 
     fn apply(&self, rows: &Rows, _: &mut Account) -> Result<Rows> {
         let counts = Words::of(&self.text.values(rows)?).counts();
-        self.count.append(rows, Arc::new(counts))
+        let counted = self.count.append(rows, Arc::new(counts))?;
+        let FieldSource::Column(text) = self.text.0 else { return Ok(counted) };
+        Ok(inherit_absence(counted, rows.columns.num_columns(), rows, text))
     }
 }
 

@@ -11,13 +11,12 @@ use std::time::{Duration, Instant};
 
 use landfall_core::error::{Locate, Result};
 use landfall_core::record::{Account, RawBatch, Reject, Rows, Totals};
-use landfall_formats::decode::Group;
 use tokio::sync::OnceCell;
 
 use crate::lettered::Lettered;
-use crate::narrow;
 use crate::plan::{Plan, Source, Stage, Variant, Work};
 use crate::replaced::Replaced;
+use crate::{changes, narrow};
 
 pub struct Flow {
     pub source: Arc<RawBatch>,
@@ -77,12 +76,14 @@ impl Flow {
     pub async fn run_node(&self, plan: &Plan, stage: &Stage, node: usize) -> Result<()> {
         let work = async || {
             let mut step = self.work(plan, node, Account::default()).await?;
-            for mut rows in std::mem::take(&mut step.rows) {
+            for (place, mut rows) in std::mem::take(&mut step.rows).into_iter().enumerate() {
                 if let Source::DeadLetters = stage.source {
                     rows = narrow::to_parts(plan, &stage.nodes, node, rows, &mut step.account)?;
                 }
-                if let Some(replaced) = self.omissions.replaced.get(&node) {
-                    rows = replaced.screen(rows, &mut step.account)?;
+                if let Some(replaced) = self.omissions.replaced.get(&node)
+                    && let Some(sink) = self.work_of(plan, place, node).sink()
+                {
+                    rows = replaced.screen(&**sink, rows, &mut step.account)?;
                 }
                 step.rows.push(rows);
             }
@@ -106,9 +107,8 @@ impl Flow {
 
     async fn decode(&self, plan: &Plan, account: &mut Account) -> Result<Vec<Rows>> {
         let (mut variants, mut all) = (Vec::new(), Vec::new());
-        for (group, rows) in plan.spout.rows(&self.source, account).await? {
-            let variant = |group: Group| plan.variant(&self.source.address(group.records.value(0)).0.topic, &group);
-            let variant = group.map(variant).transpose()?;
+        for (kind, rows) in plan.spout.rows(&self.source, account).await? {
+            let variant = kind.map(|kind| plan.variant(kind, rows.columns.schema_ref())).transpose()?;
             all.push(match &variant {
                 Some(variant) => rows.with_columns(variant.fields.clone(), rows.columns.columns().to_vec())?,
                 None => rows,
@@ -192,6 +192,9 @@ async fn apply(work: &Work, input: &Rows, account: &mut Account) -> Result<Rows>
         Work::Spout => Ok(input.clone()),
         Work::Bolt { bolt, .. } => bolt.apply(input, account),
         Work::AsyncBolt { bolt, .. } => bolt.apply(input, account).await,
+        Work::Sink { condition, sink, .. } if input.changes.is_some() => {
+            changes::prepare(&**sink, condition.as_ref(), input, account)
+        }
         Work::Sink { condition: None, sink, .. } => sink.prepare(input, account),
         Work::Sink { condition: Some(condition), sink, .. } => sink.prepare(&condition.apply(input, account)?, account),
     }

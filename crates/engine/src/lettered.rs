@@ -30,6 +30,14 @@ impl RecordId {
     }
 }
 
+/// A record, and which part each bolt that split it has made.
+pub type RowId = (RecordId, Vec<u32>);
+
+pub fn row_id(rows: &Rows, row: usize) -> RowId {
+    let parts = rows.parts.iter().map(|parts| parts.value(row)).filter(|&part| part != Rows::WHOLE);
+    (RecordId::of(&rows.source, rows.origin(row)), parts.collect())
+}
+
 /// By the node of the sink that the letters name.
 #[derive(Clone, Default)]
 pub struct Lettered(BTreeMap<usize, BTreeMap<RecordId, Vec<Parts>>>);

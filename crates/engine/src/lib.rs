@@ -1,8 +1,9 @@
 //! Plans a pipeline, runs it, and does what an operator asks of it. It knows Kafka as its source, and no destination.
 //!
-//! Each module uses only those after it: [`operate`], [`run`], `latest`, `letters`, `shares`, [`flow`], `replaced`, `lettered`, `narrow`,
+//! Each module uses only those after it: [`operate`], [`run`], `latest`, `letters`, `shares`, [`flow`], `replaced`, `outdated`, `changes`, `lettered`, `narrow`,
 //! `topology`, `routed`, [`plan`], and then `group`, `guessed` and [`spout`].
 
+mod changes;
 pub mod flow;
 mod group;
 mod guessed;
@@ -11,6 +12,7 @@ mod lettered;
 mod letters;
 mod narrow;
 pub mod operate;
+mod outdated;
 pub mod plan;
 mod replaced;
 mod routed;

@@ -5,18 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 use arrow::compute::nullif;
+use landfall_api::sink::SinkPlan;
 use landfall_core::error::Result;
-use landfall_core::record::{Account, Rows};
+use landfall_core::record::{Account, Offsets, Rows};
 
-use crate::lettered::RecordId;
-
-/// A record, and which part each bolt that split it has made.
-pub type RowId = (RecordId, Vec<u32>);
-
-pub fn row_id(rows: &Rows, row: usize) -> RowId {
-    let parts = rows.parts.iter().map(|parts| parts.value(row)).filter(|&part| part != Rows::WHOLE);
-    (RecordId::of(&rows.source, rows.origin(row)), parts.collect())
-}
+use crate::lettered::{RecordId, RowId, row_id};
+use crate::outdated::Outdated;
 
 /// What the topics that feed one sink say of its letters.
 #[derive(Default)]
@@ -28,11 +22,24 @@ pub struct Replaced {
     pub rows: BTreeSet<RowId>,
     /// By the names of the sink's `partial_columns`.
     pub values: BTreeSet<(RowId, String)>,
+    /// Instead of the last three, if the sink mirrors changes.
+    pub outdated: Outdated,
+    /// If nothing else would keep the replay from undoing what the pipeline writes meanwhile: how far the topics were read.
+    pub alone_since: Option<Offsets>,
 }
 
 impl Replaced {
     /// The rows that are still the last of their keys, as `SinkPlan::key_column` describes them.
-    pub fn screen(&self, rows: Rows, account: &mut Account) -> Result<Rows> {
+    pub fn screen(&self, sink: &dyn SinkPlan, rows: Rows, account: &mut Account) -> Result<Rows> {
+        if sink.primary_key().is_some() {
+            let rows = self.outdated.screen(rows, account)?;
+            let times: ArrayRef = Arc::new(Int64Array::from_value(self.as_of, rows.len()));
+            let routing =
+                sink.is_fenced_by_time().then(|| RecordBatch::try_from_iter([("as_of", times)])).transpose()?;
+            return Ok(Rows { routing: routing.or(rows.routing), ..rows });
+        } else if sink.key_column().is_none() {
+            return Ok(rows);
+        }
         let ids = Vec::from_iter((0..rows.len()).map(|row| row_id(&rows, row)));
         // Kafka may have deleted its successors too, but those were written after its own time.
         let as_of = |(record, _): &RowId| match record.timestamp {

@@ -8,7 +8,9 @@ use landfall_api::kafka::{Fetcher, Subscription, is_topic_name};
 use landfall_core::config::Start;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, RawBatch, Reads, Rows};
-use landfall_formats::decode::{Decoder, Group, Guesses, Gzip, InputFormat, Schemas, Shape};
+use landfall_formats::decode::{
+    ChangeFormat, ChangeReader, Decoder, Group, Guesses, Gzip, InputFormat, Named, Schemas, Shape, TableChanges,
+};
 use landfall_formats::registry::RegistryConfig;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -30,6 +32,8 @@ pub struct SpoutConfig {
     /// What a record's value holds; by default, text.
     #[serde(default)]
     format: InputFormat,
+    /// Reads the records as changes to a database's tables, which the sinks then mirror.
+    changes: Option<ChangeFormat>,
     /// The value's columns, as a Hive column list. Without it, each topic of JSON or of a registry's schemas has its own.
     schema: Option<String>,
     /// For text and bytes, and with `key_format`, renames the field `key`. Otherwise it adds the key as a first, STRING
@@ -58,6 +62,9 @@ pub struct SpoutConfig {
     /// Lets a binary format take samples in JSON.
     #[serde(skip)]
     pub is_trial: bool,
+    /// The fields of changes that are made only for a pipeline which names them.
+    #[serde(skip)]
+    pub named: Named,
 }
 
 fn yes() -> bool {
@@ -99,10 +106,19 @@ enum Columns {
     Fixed(Box<dyn Decoder>),
     /// With a schema that has none, which stands for them in the plan.
     Following(Box<dyn Schemas>, SchemaRef),
+    /// With the same stand-in.
+    Changes(Box<ChangeReader>, SchemaRef),
 }
 
-/// The rows of one group of records. With fixed columns, there is just one, and it has no group.
-pub type Decoded = (Option<Group>, Rows);
+/// The rows of one kind of record. With fixed columns, there is just one, and it has no kind.
+pub type Decoded = (Option<Kind>, Rows);
+
+/// The records that have the same columns.
+pub struct Kind {
+    pub topic: Arc<str>,
+    /// Empty in a format that has no named types.
+    pub record_type: Arc<str>,
+}
 
 impl SpoutConfig {
     pub fn group<'a>(&'a self, pipeline: &'a str) -> &'a str {
@@ -119,6 +135,7 @@ impl SpoutConfig {
             key_format: self.key_format.as_ref(),
             key_schema: self.key_schema.as_deref(),
             is_key: false,
+            is_changes: false,
             is_trial: self.is_trial,
         }
     }
@@ -133,12 +150,18 @@ impl SpoutConfig {
             out_of_range: self.out_of_range,
             tombstones: self.tombstones,
             gzip: self.format.gzip(),
-            columns: match self.format.open_schemas(&shape)? {
-                Some(schemas) if follow || !schemas.has_one_subject() => {
-                    Columns::Following(schemas, Arc::new(Schema::empty()))
-                }
-                _ => Columns::Fixed(self.format.plan(&shape).await?),
-            },
+            columns: self.columns(&shape, follow).await?,
+        })
+    }
+
+    async fn columns(&self, shape: &Shape<'_>, follow: bool) -> Result<Columns> {
+        let none = Arc::new(Schema::empty());
+        if let Some(changes) = &self.changes {
+            return Ok(Columns::Changes(ChangeReader::plan(changes, &self.format, shape, self.named)?.into(), none));
+        }
+        Ok(match self.format.open_schemas(shape)? {
+            Some(schemas) if follow || !schemas.has_one_subject() => Columns::Following(schemas, none),
+            _ => Columns::Fixed(self.format.plan(shape).await?),
         })
     }
 
@@ -166,17 +189,31 @@ impl Spout {
         match &self.columns {
             Columns::Fixed(decoder) => decoder.schema(),
             Columns::Following(_, none) => none,
+            Columns::Changes(reader, none) => reader.schema().unwrap_or(none),
         }
     }
 
     /// Whether each topic and type of record has columns of its own, which only the records tell.
     pub fn follows_records(&self) -> bool {
-        matches!(self.columns, Columns::Following(..))
+        match &self.columns {
+            Columns::Fixed(_) => false,
+            Columns::Following(..) => true,
+            Columns::Changes(reader, _) => reader.schema().is_none(),
+        }
+    }
+
+    /// Whether its rows are a database's changes.
+    pub fn reads_changes(&self) -> bool {
+        matches!(self.columns, Columns::Changes(..))
     }
 
     /// If its columns are guessed from the records' values.
     pub fn guesses(&self) -> Option<&dyn Guesses> {
-        if let Columns::Following(schemas, _) = &self.columns { schemas.guesses() } else { None }
+        match &self.columns {
+            Columns::Fixed(_) => None,
+            Columns::Following(schemas, _) => schemas.guesses(),
+            Columns::Changes(reader, _) => reader.guesses(),
+        }
     }
 
     /// Learns which of its fields have any bearing on what is written.
@@ -197,7 +234,8 @@ impl Spout {
 
     pub async fn rows(&self, source: &Arc<RawBatch>, account: &mut Account) -> Result<Vec<Decoded>> {
         let all = 0..source.len() as u32;
-        let records = if self.tombstones == Tombstones::Skip && source.values.null_count() > 0 {
+        let records = if self.tombstones == Tombstones::Skip && source.values.null_count() > 0 && !self.reads_changes()
+        {
             let (records, tombstones): (Vec<u32>, Vec<u32>) =
                 all.partition(|&record| source.values.is_valid(record as usize));
             account.filter(tombstones, "it is a tombstone");
@@ -211,6 +249,9 @@ impl Spout {
             Columns::Fixed(decoder) => {
                 return Ok(vec![(None, of_source(decoder.decode(&inflated, records, account).await?))]);
             }
+            Columns::Changes(reader, _) => {
+                return Ok(self.of_tables(source, reader.read(&inflated, records, account).await?));
+            }
             Columns::Following(schemas, _) => schemas.sort(&inflated, records, account).await?,
         };
         let (mut types, mut decoded) = (vec![None; source.len()], Vec::new());
@@ -220,8 +261,27 @@ impl Spout {
         source.record_types.get_or_init(|| types.into());
         for group in groups.into_iter().filter(|group| !group.records.is_empty()) {
             let rows = group.decoder.decode(&inflated, group.records.clone(), account).await?;
-            decoded.push((Some(group), of_source(rows)));
+            let topic = source.address(group.records.value(0)).0.topic.clone();
+            decoded.push((Some(Kind { topic, record_type: group.record_type }), of_source(rows)));
         }
         Ok(decoded)
+    }
+
+    /// Where a topic holds several tables, each is a type of record.
+    fn of_tables(&self, source: &Arc<RawBatch>, tables: Vec<TableChanges>) -> Vec<Decoded> {
+        if self.follows_records() {
+            let mut types = vec![None; source.len()];
+            for TableChanges { table, rows, .. } in tables.iter().filter(|changes| !changes.table.is_empty()) {
+                rows.origins.values().iter().for_each(|&record| types[record as usize] = Some(&**table));
+            }
+            source.record_types.get_or_init(|| types.into());
+        }
+        let decoded = tables.into_iter().map(|TableChanges { topic, table, rows }| {
+            (
+                self.follows_records().then_some(Kind { topic, record_type: table }),
+                Rows { source: source.clone(), ..rows },
+            )
+        });
+        decoded.collect()
     }
 }

@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 use landfall_api::Client;
 use landfall_api::access::Access;
 use landfall_api::bolt::AsyncBolt;
+use landfall_api::changes::inherit_absence;
 use landfall_api::fields::NewField;
 use landfall_api::rights::Rights;
 use landfall_core::config::{Interval, Size};
@@ -123,8 +124,8 @@ impl AsyncBolt for Lookup {
     }
 
     async fn apply(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let (keys, rows) = self.row_key.apply_beside(rows, account)?;
-        let (keys, mut distinct) = (to_bytes(keys.columns.column(0))?, IndexSet::new());
+        let (asked, rows) = self.row_key.apply_beside(rows, account)?;
+        let (keys, mut distinct) = (to_bytes(asked.columns.column(0))?, IndexSet::new());
         let slots = Vec::from_iter(keys.iter().map(|key| distinct.insert_full(key.unwrap_or_default()).0));
 
         let found = self.find(&distinct).await?;
@@ -138,7 +139,7 @@ impl AsyncBolt for Lookup {
             Some(format!("row `{}` of `{}`: {why}", excerpt(&key), self.config.table))
         })?;
         let columns = [rows.columns.columns(), take_record_batch(&cells, &picks)?.columns()].concat();
-        rows.with_columns(self.schema.clone(), columns)
+        Ok(inherit_absence(rows.with_columns(self.schema.clone(), columns)?, rows.columns.num_columns(), &asked, 0))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What `solr` and `webhook` share: rows go out as JSON arrays, and a batch that is refused is
 //! halved until the rows at fault stand alone. The position is committed after each batch.
 
-use arrow::array::AsArray;
+use arrow::array::{ArrayRef, AsArray};
 use async_trait::async_trait;
 use bytes::Bytes;
 use landfall_api::writer::{CommitKind, Due, Sent, Writer};
@@ -21,6 +21,16 @@ pub trait Endpoint {
     /// What the objects hold of prepared rows.
     fn members(rows: &Rows) -> Result<Rows> {
         Ok(rows.clone())
+    }
+
+    /// What stands for each row in a request, as BINARY.
+    fn items(&self, rows: &Rows) -> Result<ArrayRef> {
+        OutputFormat::Json.column(&Self::members(rows)?)
+    }
+
+    /// What encloses the items.
+    fn brackets(&self) -> [u8; 2] {
+        *b"[]"
     }
 }
 
@@ -61,8 +71,7 @@ impl<E: Endpoint> Writer for PostWriter<E> {
 
     async fn send(&mut self) -> Result<Vec<Sent>> {
         let held = std::mem::take(&mut self.held);
-        let columns: Vec<_> =
-            held.iter().map(|rows| OutputFormat::Json.column(&E::members(rows)?)).collect::<Result<_>>()?;
+        let columns: Vec<_> = held.iter().map(|rows| self.endpoint.items(rows)).collect::<Result<_>>()?;
         let objects = Vec::from_iter(columns.iter().flat_map(|column| column.as_binary::<i32>().iter().flatten()));
         let mut refusals = post_all(&self.endpoint, &objects, self.batch_size).await?.into_iter().peekable();
         let mut start = 0;
@@ -94,7 +103,8 @@ async fn post_all(endpoint: &impl Endpoint, objects: &[&[u8]], batch_size: usize
         }
         let mut batches = Vec::from([(start, next)]);
         while let Some((start, end)) = batches.pop() {
-            let array = [b"[", &objects[start..end].join(&b',')[..], b"]"].concat();
+            let [open, close] = endpoint.brackets();
+            let array = [&[open], &objects[start..end].join(&b',')[..], &[close]].concat();
             match endpoint.post(array.into()).await? {
                 None => {}
                 Some(reason) if end - start == 1 => refusals.push((start, reason)),

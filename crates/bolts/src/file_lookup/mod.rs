@@ -14,6 +14,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use landfall_api::bolt::AsyncBolt;
+use landfall_api::changes::inherit_absence;
 use landfall_api::fields::NewField;
 use landfall_api::rights::Rights;
 use landfall_core::error::{Error, Locate, Result};
@@ -162,6 +163,6 @@ impl AsyncBolt for FileLookup {
         for values in &index.values {
             columns.push(take(values, &picks, None)?);
         }
-        rows.with_columns(self.schema.clone(), columns)
+        Ok(inherit_absence(rows.with_columns(self.schema.clone(), columns)?, rows.columns.num_columns(), &keys, 0))
     }
 }

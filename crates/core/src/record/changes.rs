@@ -59,11 +59,13 @@ pub struct Changes {
     pub absent: Vec<Option<BooleanArray>>,
     /// The values of `_before`, if the pipeline names it.
     pub before: Option<ArrayRef>,
+    /// The same for `_primary_key`.
+    pub key: Option<ArrayRef>,
 }
 
 impl Changes {
     pub fn new(ops: impl IntoIterator<Item = Op>) -> Self {
-        Self { ops: ops.into_iter().map(|op| op as u8).collect(), absent: Vec::new(), before: None }
+        Self { ops: ops.into_iter().map(|op| op as u8).collect(), absent: Vec::new(), before: None, key: None }
     }
 
     pub fn with_ops(&self, ops: impl IntoIterator<Item = Op>) -> Self {
@@ -125,6 +127,7 @@ impl Changes {
             ops: pick(&self.ops)?.as_primitive().clone(),
             absent: self.absent.iter().map(|absent| absent.as_ref().map(mask).transpose()).collect::<Result<_, E>>()?,
             before: self.before.as_deref().map(&pick).transpose()?,
+            key: self.key.as_deref().map(&pick).transpose()?,
         }))
     }
 }

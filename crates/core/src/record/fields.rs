@@ -24,9 +24,10 @@ pub enum FieldSource {
     Value,
     Headers,
     Type,
-    /// Only over changes, as is the next.
+    /// Only over changes, as are the next two.
     Op,
     Before,
+    PrimaryKey,
 }
 
 static KAFKA_FIELDS: LazyLock<[(FieldSource, FieldRef); 8]> = LazyLock::new(|| {
@@ -47,9 +48,11 @@ impl FieldSource {
     /// Every field that can be named over rows of `schema`: its columns first.
     pub fn all(schema: &Schema) -> impl Iterator<Item = (Self, FieldRef)> {
         let columns = (0..).map(Self::Column).zip(schema.fields().iter().cloned());
-        let op = holds_changes(schema).then(|| (Self::Op, Arc::new(Field::new("_op", DataType::Utf8, true))));
+        let texts =
+            [(Self::Op, "_op"), (Self::PrimaryKey, "_primary_key")].into_iter().filter(|_| holds_changes(schema));
+        let texts = texts.map(|(source, name)| (source, Arc::new(Field::new(name, DataType::Utf8, true))));
         let before = before_field(schema).map(|field| (Self::Before, Arc::new(field)));
-        columns.chain(KAFKA_FIELDS.iter().cloned()).chain(op).chain(before)
+        columns.chain(KAFKA_FIELDS.iter().cloned()).chain(texts).chain(before)
     }
 
     /// Names match whatever their case, as in Hive, and may stand in backticks.
@@ -85,6 +88,7 @@ impl FieldSource {
             Self::Op => Arc::new(StringArray::from_iter_values(
                 rows.changes.as_ref().ok_or_else(no_changes)?.ops().map(Op::name),
             )),
+            Self::PrimaryKey => rows.changes.as_ref().and_then(|changes| changes.key.clone()).ok_or_else(no_changes)?,
             Self::Before => rows.changes.as_ref().and_then(|changes| changes.before.clone()).ok_or_else(no_changes)?,
         })
     }
@@ -128,7 +132,7 @@ fn no_types() -> Error {
 }
 
 fn no_changes() -> Error {
-    Error::halt("internal error: the rows have no `_op` or `_before`")
+    Error::halt("internal error: the rows lack a field of changes")
 }
 
 fn headers(rows: &Rows) -> Result<ArrayRef> {

@@ -91,13 +91,40 @@ impl Repeats {
 
             let own = entries.iter().filter(|entry| entry.row.0 == sink && entry.waits);
             let records = BTreeSet::from_iter(own.map(|entry| entry.row.1.clone()));
-            if !records.is_empty() && successors::replace_rows(&**kind, &*topology.kafka).await? {
+            // Where the records tell the columns, only they tell whether the sink is a mirror.
+            let may_mirror = plan.spout.reads_changes() && plan.spout.follows_records();
+            if !records.is_empty() && (may_mirror || successors::replace_rows(&**kind, &*topology.kafka).await?) {
                 await_sink(topology, sink, &records).await?;
                 replaced.insert(sink, successors::find(topology, sink, &records).await?);
             }
         }
         let omissions = Omissions { lettered: Arc::new(parts), replaced: Arc::new(replaced) };
-        Ok(Self { superseded: &superseded(entries) | &withdrawn, omissions })
+        let repeats = Self { superseded: &superseded(entries) | &withdrawn, omissions };
+        for &sink in repeats.omissions.replaced.keys() {
+            repeats.check_alone(topology, sink).await?;
+        }
+        Ok(repeats)
+    }
+
+    /// Fails if the pipeline may have given a mirror a change that this replay has not seen.
+    pub async fn check_alone(&self, topology: &Topology, sink: usize) -> Result<()> {
+        let Some(ends) = self.omissions.replaced.get(&sink).and_then(|replaced| replaced.alone_since.as_ref()) else {
+            return Ok(());
+        };
+        let (name, group) = (&topology.plan.nodes[sink].name, successors::live_group(&topology.plan, sink));
+        let is_running = !topology.kafka.admin()?.members(&group).await?.is_empty();
+        let live = live_records(topology, sink).await?;
+        let has_passed = |(partition, end): (_, &i64)| {
+            live.get(partition).and_then(|record| record.sinks.get(name)).is_some_and(|own| own.next > *end)
+        };
+        if is_running || ends.iter().any(has_passed) {
+            return Err(Error::halt(format_args!(
+                "`{name}` mirrors changes, and a replayed one could undo what the pipeline writes meanwhile. Stop the pipeline \
+                 until the replay has ended, or replay to the others with `--sink`. A process that was killed counts until \
+                 its session times out"
+            )));
+        }
+        Ok(())
     }
 
     pub fn is_superseded(&self, sink: usize, partition: i32, offset: i64) -> bool {

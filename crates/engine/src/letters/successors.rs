@@ -17,9 +17,9 @@ use landfall_state::unwrap_records;
 
 use super::stored::Batches;
 use crate::flow::Flow;
-use crate::lettered::RecordId;
+use crate::lettered::{RecordId, RowId, row_id};
 use crate::plan::{Plan, Work};
-use crate::replaced::{Replaced, RowId, row_id};
+use crate::replaced::Replaced;
 use crate::topology::Topology;
 
 /// A running pipeline reserves its timestamps a little ahead of the clock. More than this is a clock that is wrong.
@@ -28,6 +28,7 @@ const LONGEST_WAIT: i64 = 3000;
 /// Whether a row replaces the earlier ones with its key. In a topic, it does so only by compaction.
 pub async fn replace_rows(sink: &dyn SinkPlan, kafka: &dyn Kafka) -> Result<bool> {
     match (sink.key_column(), sink.topic()) {
+        _ if sink.primary_key().is_some() => Ok(true),
         (Some(_), Some(topic)) => {
             Ok(kafka.cleanup_policy(topic).await?.is_some_and(|policy| policy.contains("compact")))
         }
@@ -50,7 +51,8 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
     tokio::time::sleep(Duration::from_millis(ahead as u64)).await;
 
     tracing::info!("looking for later records with the keys of the letters for `{}`", plan.nodes[sink].name);
-    let mut batches = Batches::open(kafka, &from, &kafka.offsets_at(&partitions, Start::Latest).await?).await?;
+    let ends = kafka.offsets_at(&partitions, Start::Latest).await?;
+    let (mut batches, mut is_unfenced) = (Batches::open(kafka, &from, &ends).await?, false);
     // By key, the letters' rows that are the last so far in their partitions, since only that orders records.
     let (nodes, mut last) = (plan.paths([sink].into_iter()), HashMap::<Vec<u8>, Vec<(RowId, Vec<String>)>>::new());
     while let Some((mut batch, end)) = batches.next().await? {
@@ -58,11 +60,12 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
             batch = unwrap_records(&bolt.topics.state, batch)?;
         }
         let flow = Flow::trial(plan, &nodes, batch).await?;
+        is_unfenced |= follow_changes(plan, &flow, sink, end, letters, &mut replaced)?;
         let of_types = Vec::from_iter(flow.step(sink).rows.iter().map(|rows| rows.within(&(0..end))));
         let mut in_order = Vec::new();
         for (place, rows) in of_types.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let Some(sink) = flow.work_of(plan, place, sink).sink() else { continue };
-            let Some(key_column) = sink.key_column() else { continue };
+            let Some(key_column) = sink.key_column().filter(|_| sink.primary_key().is_none()) else { continue };
             let keys = rows.columns.column(key_column).as_binary::<i32>();
             in_order.extend(
                 (0..rows.len()).filter(|&row| keys.is_valid(row)).map(|row| (rows, row, keys, sink.partial_columns())),
@@ -94,7 +97,33 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
             }
         }
     }
+    replaced.alone_since = (is_unfenced && replaced.outdated.has_standing()).then_some(ends);
     Ok(replaced)
+}
+
+/// For the tables that the node `sink` mirrors. Returns whether any of those has no timestamps.
+fn follow_changes(
+    plan: &Plan,
+    flow: &Flow,
+    sink: usize,
+    end: i64,
+    letters: &BTreeSet<RecordId>,
+    replaced: &mut Replaced,
+) -> Result<bool> {
+    let (step, mut start, mut is_unfenced) = (flow.step(sink), 0, false);
+    let truncates = step.account.barriers.iter().map(|&record| flow.source.offsets[record as usize]);
+    for stop in BTreeSet::from_iter(truncates.filter(|&offset| offset < end).chain([end])) {
+        for (place, rows) in step.rows.iter().enumerate() {
+            let Some(sink) = flow.work_of(plan, place, sink).sink() else { continue };
+            is_unfenced |= sink.primary_key().is_some() && !sink.is_fenced_by_time();
+            replaced.outdated.follow(&**sink, &rows.within(&(start..stop)), letters)?;
+        }
+        if stop < end {
+            replaced.outdated.truncate(&flow.source.partition);
+        }
+        start = stop;
+    }
+    Ok(is_unfenced)
 }
 
 /// The names of those in which the row has a value.

@@ -8,9 +8,12 @@ use landfall_api::offset_metadata::OffsetMetadata;
 use landfall_api::sink::{Guarantee, Input, SinkPlan};
 use landfall_api::task_name::DEAD_LETTERS;
 use landfall_core::error::{Error, Locate, Result, suggest};
+use landfall_core::record::changes::{as_log, schema_after};
 use landfall_expr::Condition;
 
-use super::definition::{Components, Definition, MAX_WORKERS, PlannedBolt, SinkKeys, UnplannedBolt, UnplannedSink};
+use super::definition::{
+    ChangeMode, Components, Definition, MAX_WORKERS, PlannedBolt, SinkKeys, UnplannedBolt, UnplannedSink,
+};
 use super::graph::Plan;
 use super::node::{Node, Work};
 use super::stage::Routing;
@@ -34,7 +37,16 @@ impl Plan {
         let spout = config.spout.plan(config.registry.as_ref(), config.is_offline || chooses_types.is_some()).await;
         let spout = spout.map_err(|error| error.within("spout"))?;
         let keeps_state = bolts.iter().position(|bolt| bolt.outline.keeps_state && !config.is_offline);
-        if let (Some(sink), false) = (chooses_types, spout.follows_records() && spout.guesses().is_none()) {
+        if let Some((index, bolt)) =
+            bolts.iter().enumerate().find(|(_, bolt)| bolt.outline.splits || bolt.outline.keeps_state)
+            && spout.reads_changes()
+        {
+            return Err(Error::setup(format_args!(
+                "bolts[{index}]: `{}` cannot work on `spout.changes`, since an update or a delete could not take back what \
+                 it made of the row before. Write the changes to a topic with `changes = \"log\"`, and read that with another pipeline",
+                bolt.kind
+            )));
+        } else if let (Some(sink), false) = (chooses_types, spout.follows_records() && spout.guesses().is_none()) {
             return Err(Error::setup(format_args!(
                 "sinks.{}.record_types: records have types only where a registry gives their columns, with no `spout.schema`",
                 sink.name
@@ -145,14 +157,31 @@ impl Plan {
 
     /// Without the fields of its input, its outline stands in for it.
     pub(super) fn sink_work(&self, sink: UnplannedSink, input: Option<&SchemaRef>) -> Result<Work> {
-        let UnplannedSink { keys: SinkKeys { condition, fields, isolate, start, .. }, outline, plan, .. } = sink;
+        let UnplannedSink { keys: SinkKeys { condition, fields, changes, isolate, start, .. }, outline, plan, .. } =
+            sink;
+        if changes.is_some() && !self.spout.reads_changes() {
+            return Err(Error::setup("changes: it applies only with `spout.changes`; remove it"));
+        }
         let Some(schema) = input else {
             self.check_outside_spout(&outline)?;
             return Ok(Work::Sink { condition: None, sink: Arc::new(outline), isolate, start });
         };
         let condition = condition.map(|sql| Condition::plan(&sql, schema)).transpose().at("where")?;
         let (fields, subscription) = (fields.as_deref(), &self.spout.subscription);
+        let schema = &if changes == Some(ChangeMode::Log) { as_log(schema) } else { schema.clone() };
         let sink = plan(&Input { schema, fields, subscription, limits: self.limits })?;
+        match sink.primary_key() {
+            None if changes == Some(ChangeMode::Mirror) => {
+                return Err(Error::setup("changes: this sink cannot update or delete, so it can only keep the log"));
+            }
+            Some(_) if sink.routes_by_fields() => {
+                return Err(Error::setup(
+                    "table: with `spout.changes` it may name only `_topic` and `_type`, since an update could move a row to \
+                     another table. Give each table a sink with a `where`",
+                ));
+            }
+            _ => {}
+        }
         self.check_outside_spout(&*sink)?;
         Ok(Work::Sink { condition, sink: sink.into(), isolate, start })
     }
@@ -179,7 +208,7 @@ impl Plan {
 
     fn input(&self, name: Option<&str>, default: usize) -> Result<(usize, SchemaRef)> {
         let index = name.map_or(Some(default), |name| self.find(name));
-        index.and_then(|index| Some((index, self.schema(index)?.clone()))).ok_or_else(|| {
+        index.and_then(|index| Some((index, schema_after(self.schema(index)?, self.spout.schema())))).ok_or_else(|| {
             let name = name.unwrap_or_default();
             let sources = self.nodes.iter().filter(|node| !matches!(node.work, Work::Sink { .. }));
             Error::setup(format_args!(

@@ -13,7 +13,7 @@ use landfall_core::error::Result;
 use landfall_formats::registry::RegistryConfig;
 use landfall_state::StatefulBolt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::outline::{BoltOutline, SinkOutline};
 use crate::spout::SpoutConfig;
@@ -107,12 +107,23 @@ pub struct SinkKeys {
     pub record_types: Option<Vec<String>>,
     /// The fields to write, each a name or `expression AS name`; by default, all of the input's.
     pub fields: Option<Vec<String>>,
+    /// What it makes of the spout's `changes`. By default it mirrors them if it can update and delete.
+    pub changes: Option<ChangeMode>,
     /// Gives the sink its own consumer group, `<group>.<sink>`, and its own `workers`, so that no other waits for it.
     #[serde(default)]
     pub isolate: bool,
     /// Where the sink begins when it is new; by default, at the group's offset. With `"earliest"`, one that is added
     /// later backfills.
     pub start: Option<Start>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeMode {
+    /// It keeps one row for each primary key. A sink that cannot is refused.
+    Mirror,
+    /// It adds a row for each change, with `_op`.
+    Log,
 }
 
 #[derive(Deserialize, JsonSchema)]

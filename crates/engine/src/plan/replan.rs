@@ -5,29 +5,28 @@ use std::sync::Arc;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::FieldSource;
+use landfall_core::record::changes::schema_after;
 use landfall_core::sync::lock;
-use landfall_formats::decode::Group;
 
 use super::build::check_apart;
 use super::definition::{Components, PlannedBolt, UnplannedBolt, UnplannedSink};
 use super::graph::Plan;
 use super::node::Work;
 use super::variant::Variant;
+use crate::spout::Kind;
 
 impl Plan {
-    /// The same one for as long as the group's decoder stays the same. It fails if the pipeline does not fit its columns.
-    pub(crate) fn variant(&self, topic: &Arc<str>, group: &Group) -> Result<Arc<Variant>> {
-        let (topic, Group { record_type, decoder, .. }) = (topic.clone(), group);
+    /// The same one for as long as `columns` is the same `Arc`. It fails if the pipeline does not fit them.
+    pub(crate) fn variant(&self, Kind { topic, record_type }: Kind, columns: &SchemaRef) -> Result<Arc<Variant>> {
         let (key, mut planned) = ([topic.clone(), record_type.clone()], lock(&self.variants.planned));
-        if let Some(known) = planned.get(&key).filter(|known| Arc::ptr_eq(&known.decoder, decoder)) {
+        if let Some(known) = planned.get(&key).filter(|known| Arc::ptr_eq(&known.columns, columns)) {
             return Ok(known.clone());
         }
         let records = if record_type.is_empty() { "records".to_owned() } else { format!("`{record_type}` records") };
-        let fields = beside_kafkas(decoder.schema());
-        let works = self.works((self.variants.redefine)()?, &fields, record_type);
+        let fields = beside_kafkas(columns);
+        let works = self.works((self.variants.redefine)()?, &fields, &record_type);
         let works = works.at(format_args!("the {records} of {topic} do not fit"))?;
-        let variant =
-            Arc::new(Variant { topic, record_type: record_type.clone(), decoder: decoder.clone(), fields, works });
+        let variant = Arc::new(Variant { topic, record_type, columns: columns.clone(), fields, works });
         planned.insert(key, variant.clone());
         Ok(variant)
     }
@@ -46,7 +45,7 @@ impl Plan {
         let mut works = vec![Work::Spout];
         let input = |works: &[Work]| {
             let input = &works[self.nodes[works.len()].input.unwrap_or(0)];
-            wanted.contains(&works.len()).then(|| input.schema().unwrap_or(fields).clone())
+            wanted.contains(&works.len()).then(|| schema_after(input.schema().unwrap_or(fields), fields))
         };
         for (index, UnplannedBolt { kind, outline, plan, .. }) in bolts.into_iter().enumerate() {
             let planned = input(&works).map(|input| plan(&input)).transpose();
@@ -80,7 +79,7 @@ fn beside_kafkas(fields: &Schema) -> SchemaRef {
         }
         field.as_ref().clone().with_name(name)
     };
-    Arc::new(Schema::new(Vec::from_iter(fields.fields().iter().map(renamed))))
+    Arc::new(Schema::new_with_metadata(Vec::from_iter(fields.fields().iter().map(renamed)), fields.metadata().clone()))
 }
 
 /// A name may be given with its namespace, and in any letter case.

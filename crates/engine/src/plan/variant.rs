@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 use landfall_api::sink::Part;
-use landfall_formats::decode::Decoder;
 
 use super::definition::Redefine;
 use super::node::Work;
@@ -14,8 +13,9 @@ pub struct Variant {
     pub topic: Arc<str>,
     /// Empty in a format that has no named types.
     pub record_type: Arc<str>,
-    pub decoder: Arc<dyn Decoder>,
-    /// The decoder's, but with no name that one of Kafka's own fields has.
+    /// The spout's.
+    pub columns: SchemaRef,
+    /// The same, but with no name that one of Kafka's own fields has.
     pub fields: SchemaRef,
     /// By node of the plan.
     pub works: Vec<Work>,

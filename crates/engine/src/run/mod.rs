@@ -19,6 +19,7 @@ mod dispatcher;
 mod ends;
 mod flows;
 mod inbox;
+mod key_partitions;
 pub mod letter_feed;
 mod opener;
 mod outlet;

@@ -19,6 +19,7 @@ use super::backoff::{persist, persist_for};
 use super::controls::{Controls, Phase};
 use super::counts::Counts;
 use super::ends::find_ends;
+use super::key_partitions::KeyPartitions;
 use super::samples::Samples;
 use crate::flow::Flow;
 use crate::letters::repeats::Repeats;
@@ -38,6 +39,7 @@ pub struct Run {
     pub topology: Topology,
     pub left_alone: LeftAlone,
     pub(super) repeats: Repeats,
+    pub(super) key_partitions: KeyPartitions,
     pub controls: Controls,
     pub samples: Samples,
     pub activities: Activities,
@@ -129,6 +131,7 @@ impl Run {
             topology,
             left_alone: LeftAlone::default(),
             repeats,
+            key_partitions: KeyPartitions::default(),
             failure: Mutex::default(),
             unsaved: Mutex::default(),
             abandoned: Mutex::default(),

@@ -33,7 +33,7 @@ impl Key {
     }
 
     /// The keys, and for each record the row of its own. Rejects the records whose keys are bad.
-    async fn read(
+    pub async fn read(
         &self,
         source: &RawBatch,
         records: &mut UInt32Array,

@@ -4,6 +4,7 @@
 //! holds what it finds, and [`scalar`] decides what fits, so the rules are the same for all.
 
 mod avro;
+mod changes;
 mod charset;
 mod column;
 pub(super) mod csv;
@@ -49,6 +50,7 @@ use landfall_core::record::{Account, Original, RawBatch, RawBatchBuilder, Rows};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::changes::{ChangeFormat, ChangeReader, Named, TableChanges};
 pub(super) use self::fault::Fault;
 pub use self::framing::{CONTAINER, framed_json};
 pub use self::gzip::Gzip;
@@ -178,6 +180,8 @@ pub struct Shape<'a> {
     pub is_key: bool,
     /// Whether a binary format takes samples in JSON too.
     pub is_trial: bool,
+    /// Whether the values are changes, of which a tombstone has the type that is usual in its topic.
+    pub is_changes: bool,
 }
 
 impl InputFormat {
@@ -212,6 +216,11 @@ impl InputFormat {
             Some(key) => Box::new(Keyed::new(key, values, self.has_key())?),
             None => values,
         })
+    }
+
+    /// What the keys beside such values usually are, if they are in a registry too.
+    fn like_for_keys(&self) -> Option<Self> {
+        matches!(self, Self::Avro(..)).then(|| Self::Avro(ValueFormats::default(), avro::AvroFormat::default()))
     }
 
     /// Whether its first column is the key, with no `key_field`.

@@ -46,6 +46,7 @@ impl Settings {
             key_format: self.key_format.as_ref(),
             key_schema: self.key_schema.as_deref(),
             is_key: false,
+            is_changes: false,
             is_trial: self.is_trial,
         }
     }

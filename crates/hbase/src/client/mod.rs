@@ -16,7 +16,7 @@ use landfall_net::site::Site;
 
 pub use self::config::HBaseConfig;
 use self::gateway::Gateways;
-pub use self::puts::{Puts, Refusal, Timestamps};
+pub use self::puts::{Deletes, Puts, Refusal, Timestamps};
 use self::rpc::Cluster;
 
 /// A row that has at least one of the columns asked for.

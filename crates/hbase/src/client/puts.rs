@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{Array, BinaryArray, Int64Array};
+use arrow::array::{Array, BinaryArray, BooleanArray, Int64Array};
 
 /// The attribute of a put that holds its cells' time to live.
 pub(super) const TTL_ATTRIBUTE: &str = "_ttl";
@@ -16,6 +16,15 @@ pub struct Puts {
     pub cells: Vec<(Arc<[u8]>, BinaryArray)>,
     pub timestamps: Timestamps,
     pub ttl: Option<Duration>,
+    pub deletes: Option<Deletes>,
+}
+
+/// The rows that are deletes instead. Each hides all versions up to its timestamp, even those that arrive later.
+#[derive(Clone)]
+pub struct Deletes {
+    pub rows: BooleanArray,
+    /// Each a family, or `family:qualifier`.
+    pub columns: Vec<Arc<[u8]>>,
 }
 
 /// In Unix milliseconds.
@@ -42,6 +51,15 @@ impl Puts {
             Timestamps::All(timestamp) => *timestamp,
             Timestamps::Each(timestamps) => timestamps.value(row),
         }
+    }
+
+    /// What the row deletes, if it is a delete.
+    pub fn deleted(&self, row: usize) -> Option<&[Arc<[u8]>]> {
+        self.deletes.as_ref().filter(|deletes| deletes.rows.value(row)).map(|deletes| &deletes.columns[..])
+    }
+
+    pub fn is_delete(&self, row: usize) -> bool {
+        self.deleted(row).is_some()
     }
 
     /// The index of the column, and the value, of each of a row's cells.

@@ -31,16 +31,18 @@ pub struct Layout {
     skip_nulls: bool,
     has_timestamp: bool,
     pub ttl: Option<Duration>,
+    /// If it mirrors changes: the family, or else the columns, that a delete removes.
+    pub deleted: Option<Vec<Arc<[u8]>>>,
     max_cell_size: Size,
     max_row_key: usize,
 }
 
 impl Layout {
     pub fn plan(config: &Config, input: &Input<'_>) -> Result<Self> {
-        let row_key = Expression::plan(&config.row_key, input.schema).at("row_key")?;
+        let row_key = input.row_name(&config.row_key).at("row_key")?;
         let (key, cells): (&str, Vec<(String, Expression)>) = match (&config.family, &config.columns, input.fields) {
             (Some(family), None, _) => {
-                let fields = input.selection()?.into_columns().into_iter();
+                let fields = input.values()?.into_columns().into_iter();
                 ("family", fields.map(|(name, value)| (format!("{family}:{name}"), value)).collect())
             }
             (None, Some(columns), None) if !columns.is_empty() => ("columns", input.expressions("columns", columns)?),
@@ -56,7 +58,18 @@ impl Layout {
                 return Err(Error::setup(format_args!("{key}: `{column}` is not a column such as `cf:count`")));
             }
         }
-        let columns = cells.iter().map(|(column, _)| column.as_bytes().into()).collect();
+        let columns: Vec<Arc<[u8]>> = cells.iter().map(|(column, _)| column.as_bytes().into()).collect();
+        let deleted = input.is_mirrored().then(|| match &config.family {
+            Some(family) => vec![family.as_bytes().into()],
+            None => columns.clone(),
+        });
+        if deleted.is_some() && config.skip_nulls {
+            return Err(Error::setup(
+                "skip_nulls: with `spout.changes` it would keep a value that the source has lost; remove it",
+            ));
+        } else if deleted.is_some() && config.timestamp.is_some() {
+            return Err(Error::setup("timestamp: with `spout.changes` a delete could hide a later row; remove it"));
+        }
         let mut selected = Vec::from_iter([("row_key".to_owned(), row_key)].into_iter().chain(cells));
         let mut fields = Vec::from_iter(selected.iter().map(|(name, _)| Field::new(name, DataType::Binary, true)));
         if let Some(sql) = &config.timestamp {
@@ -75,6 +88,7 @@ impl Layout {
             columns,
             skip_nulls: config.skip_nulls,
             has_timestamp: config.timestamp.is_some(),
+            deleted,
             ttl: config.ttl.map(|ttl| ttl.0),
             max_cell_size: config.max_cell_size,
             max_row_key: max_row_key(&config.table),
@@ -102,6 +116,11 @@ impl Layout {
         if self.skip_nulls { 1..1 + self.columns.len() } else { 0..0 }
     }
 
+    /// Whether a row may lack some of the cells.
+    pub fn has_partial_rows(&self) -> bool {
+        self.skip_nulls || self.deleted.is_some()
+    }
+
     /// At most what each of the prepared rows takes in a call.
     pub fn row_bytes<'a>(&self, rows: &'a Rows) -> impl Fn(usize) -> usize + use<'a> {
         let names: usize = self.columns.iter().map(|name| Puts::CELL_OVERHEAD + name.len()).sum();
@@ -126,8 +145,9 @@ impl Layout {
     pub fn cells(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
         let rows = self.selection.apply(rows, account)?;
         let keys = to_bytes(rows.columns.column(0))?;
-        let values: Vec<BinaryArray> =
-            self.values(&rows).iter().map(|values| self.to_cells(values)).collect::<Result<_>>()?;
+        let absent = |column: usize| rows.changes.as_ref()?.absent_in(column);
+        let values = (1..).zip(self.values(&rows)).map(|(column, values)| self.to_cells(values, absent(column)));
+        let values: Vec<BinaryArray> = values.collect::<Result<_>>()?;
         let times = self.timestamp_column().map(|column| millis(rows.columns.column(column)));
 
         let mut columns =
@@ -142,8 +162,13 @@ impl Layout {
         self.with_cells(rows, account)
     }
 
-    fn to_cells(&self, values: &ArrayRef) -> Result<BinaryArray> {
+    /// A delete gets an empty value in each, since it too leaves nothing of the rows before it.
+    fn to_cells(&self, values: &ArrayRef, absent: Option<&BooleanArray>) -> Result<BinaryArray> {
         let bytes = to_bytes(values)?;
+        if let Some(absent) = absent {
+            let cells = bytes.iter().zip(absent.values());
+            return Ok(cells.map(|(cell, is_absent)| (!is_absent).then(|| cell.unwrap_or_default())).collect());
+        }
         let stays = self.skip_nulls || bytes.null_count() == 0;
         Ok(if stays { bytes } else { BinaryArray::from_iter_values(bytes.iter().map(Option::unwrap_or_default)) })
     }
@@ -174,7 +199,12 @@ impl Layout {
         }
         let has_cell = Vec::from_iter((0..rows.len()).map(|row| values.iter().any(|values| values.is_valid(row))));
         let empty = (0..rows.len()).filter(|&row| !has_cell[row]);
-        account.filter(empty.map(|row| rows.origin(row)), "all its values are null, and `skip_nulls` is set");
+        let why = if self.skip_nulls {
+            "all its values are null, and `skip_nulls` is set"
+        } else {
+            "it changes none of the cells"
+        };
+        account.filter(empty.map(|row| rows.origin(row)), why);
         rows.keep(&BooleanArray::from(has_cell))
     }
 }

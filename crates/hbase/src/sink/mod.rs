@@ -12,6 +12,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use landfall_api::Client;
 use landfall_api::access::Access;
+use landfall_api::changes::with_op;
 use landfall_api::claims::Claim;
 use landfall_api::rights::Rights;
 use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
@@ -71,10 +72,18 @@ impl SinkPlan for HBasePlan {
         self.settings.layout.partial_columns()
     }
 
+    fn primary_key(&self) -> Option<&[usize]> {
+        self.settings.layout.deleted.as_ref().map(|_| &[0][..])
+    }
+
+    fn is_fenced_by_time(&self) -> bool {
+        true
+    }
+
     fn preview(&self, prepared: &Rows) -> Result<Rows> {
         let layout = &self.settings.layout;
         let shown = Vec::from_iter(0..=layout.timestamp_column().unwrap_or(layout.columns().len()));
-        Ok(Rows { columns: prepared.columns.project(&shown)?, ..prepared.clone() })
+        with_op(Rows { columns: prepared.columns.project(&shown)?, ..prepared.clone() })
     }
 
     fn list_rights(&self, _: &Identity, rights: &mut Rights) {

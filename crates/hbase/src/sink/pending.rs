@@ -10,7 +10,7 @@ use landfall_core::error::Result;
 use landfall_core::record::{Headed, Interner, Rows};
 
 use super::cells::Layout;
-use crate::client::{Puts, Timestamps};
+use crate::client::{Deletes, Puts, Timestamps};
 
 /// A call this large keeps the region server efficient, and fits the smallest frame that a gateway can be set to.
 const CALL_ROWS: usize = 5000;
@@ -82,8 +82,8 @@ impl Pending {
         for &latest in &self.latest {
             shown.clear();
             room.clear();
-            // Unless nulls are skipped, each row has every cell, and one count does for all.
-            room.resize(layout.partial_columns().len().max(1), versions);
+            // If each row has every cell, one count does for all.
+            room.resize(if layout.has_partial_rows() { layout.columns().len() } else { 1 }, versions);
             let newest_first = successors(Some(latest), |&place| self.picks[place].follows);
             for place in newest_first.filter(|&place| self.picks[place].state != State::Refused) {
                 let (Pick { batch, row, .. }, mut shows) = (self.picks[place], false);
@@ -132,11 +132,15 @@ impl Pending {
             Some(index) => Timestamps::Each(column(index)?.as_primitive::<Int64Type>().clone()),
             None => Timestamps::All(timestamp),
         };
+        let is_delete =
+            |&(batch, row): &(usize, usize)| self.batches[batch].changes.as_ref().is_some_and(|it| it.is_delete(row));
+        let deletes = |columns| Deletes { rows: Vec::from_iter(picks.iter().map(is_delete)).into(), columns };
         Ok(Puts {
             keys: column(0)?.as_binary().clone(),
             cells: cells.collect::<Result<_>>()?,
             timestamps,
             ttl: layout.ttl,
+            deletes: layout.deleted.clone().map(deletes),
         })
     }
 

@@ -17,7 +17,8 @@ pub struct Config {
     /// The zone in which `topic` spells times.
     #[serde(default)]
     pub(super) timezone: Zone,
-    /// SQL. A key goes to the partition that Java's producer picks.
+    /// SQL. A key goes to the partition that Java's producer picks. With `spout.changes`, it is by default the primary key,
+    /// as a JSON object.
     pub(super) key: Option<String>,
     /// SQL, instead of `format` and `fields`. NULL makes a tombstone.
     pub(super) value: Option<String>,

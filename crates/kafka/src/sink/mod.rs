@@ -98,6 +98,11 @@ impl SinkPlan for KafkaPlan {
         self.topic().map(|_| KEY_COLUMN)
     }
 
+    fn primary_key(&self) -> Option<&[usize]> {
+        let Content::Rows(layout) = &self.settings.content else { return None };
+        layout.is_mirror.then_some(&[0, KEY_COLUMN][..])
+    }
+
     fn reads(&self) -> Reads {
         match &self.settings.content {
             Content::Rows(layout) => layout.reads(),

@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use landfall_api::changes::Changes;
 use landfall_api::kafka::{Outgoing, Subscription, is_topic_name};
 use landfall_api::sink::Input;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::changes::{key_name, primary_key};
 use landfall_core::record::text::shorten;
-use landfall_core::record::{Account, Reads, Rows};
+use landfall_core::record::{Account, FieldSource, Reads, Rows};
 use landfall_expr::{Expression, Selection, Template};
 use landfall_formats::encode::letter::Envelope;
 use landfall_formats::encode::{OutputFormat, as_bytes};
@@ -49,11 +52,30 @@ pub struct RecordLayout {
     /// With the fields under their own names. `None` if the value is one expression.
     format: Option<(OutputFormat, SchemaRef)>,
     schema: SchemaRef,
+    /// Whether it writes the latest row of each key, and a tombstone for a delete.
+    pub is_mirror: bool,
+    /// In a mirror without `key`: the input's columns that make the key.
+    key_columns: Option<Vec<usize>>,
 }
 
 impl RecordLayout {
     pub fn plan(config: &Config, input: &Input<'_>) -> Result<Self> {
-        let mut parts = vec![Expression::plan(config.key.as_deref().unwrap_or("NULL"), input.schema).at("key")?];
+        let key =
+            config.key.as_deref().map_or_else(|| Expression::plan("NULL", input.schema), |sql| input.row_name(sql));
+        let (mut parts, is_mirror) = (vec![key.at("key")?], input.is_mirrored());
+        let key_columns = (is_mirror && config.key.is_none()).then(|| primary_key(input.schema, input.schema));
+        let topic = Template::plan(&config.topic, input.schema).at("topic")?.in_zone(config.timezone);
+        let is_stable = |name: &str| {
+            FieldSource::find(name, input.schema).is_ok_and(|(source, field)| {
+                matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::PrimaryKey)
+                    || key_name(&field).is_some()
+            })
+        };
+        if let Some(name) = topic.fields().find(|name| is_mirror && !is_stable(name)) {
+            return Err(Error::setup(format_args!(
+                "topic: an update to `{name}` would leave the row in its old topic too. Give each topic a sink with a `where`"
+            )));
+        }
         parts.extend(input.expressions("headers", &config.headers)?.into_iter().map(|(_, value)| value));
         let format = match (&config.value, &config.format, input.fields) {
             (Some(sql), None, None) => {
@@ -64,7 +86,7 @@ impl RecordLayout {
                 return Err(Error::setup("value: it is the whole value, so leave out `format` and `fields`"));
             }
             (None, format, _) => {
-                let (format, fields) = (format.clone().unwrap_or(OutputFormat::Json), input.selection()?);
+                let (format, fields) = (format.clone().unwrap_or(OutputFormat::Json), input.values()?);
                 format.validate().map_err(|error| error.within("format"))?;
                 let schema = fields.schema().clone();
                 parts.extend(fields.into_columns().into_iter().map(|(_, value)| value));
@@ -76,7 +98,9 @@ impl RecordLayout {
             .into_iter()
             .chain(names.map(|name| Field::new(name, DataType::Binary, true)));
         Ok(Self {
-            topic: Template::plan(&config.topic, input.schema).at("topic")?.in_zone(config.timezone),
+            topic,
+            is_mirror,
+            key_columns: key_columns.transpose().at("input")?,
             source: input.subscription.clone(),
             selection: Selection::of((0..).map(|index: usize| index.to_string()).zip(parts))?,
             format,
@@ -94,11 +118,18 @@ impl RecordLayout {
     }
 
     pub fn reads(&self) -> Reads {
-        self.selection.reads().and(&self.topic.reads())
+        let key = Reads::Only(self.key_columns.iter().flatten().copied().collect());
+        self.selection.reads().and(&self.topic.reads()).and(&key)
     }
 
     pub fn records(&self, rows: &Rows, limit: Size, account: &mut Account) -> Result<Rows> {
-        let (parts, rows) = self.selection.apply_beside(rows, account)?;
+        let (mut parts, mut rows) = self.selection.apply_beside(rows, account)?;
+        if let Some(changes) = parts.changes.clone().filter(|_| self.is_mirror) {
+            let reason = "the change lacks some of the row's values, and its record would replace one that has them";
+            let whole = parts.screen(account, |row| changes.is_partial(row).then(|| reason.to_owned()))?;
+            rows = rows.take(&whole.places_in(&parts).map(|row| row as u32).collect())?;
+            parts = Rows { changes: whole.changes.as_ref().map(|changes| Changes::new(changes.ops()).into()), ..whole };
+        }
         // A null must not pass for a part of a topic's name, so it is spelled in a way that none allows.
         let topics = Arc::new(self.topic.render(&rows, |value, out| out.push_str(value.unwrap_or("<null>")))?);
         let (key_and_headers, content) = parts.columns.columns().split_at(self.schema.fields().len() - 2);
@@ -108,7 +139,16 @@ impl RecordLayout {
         };
         let mut columns: Vec<ArrayRef> = key_and_headers.iter().map(to_bytes).collect::<Result<_>>()?;
         columns.insert(0, topics);
-        columns.insert(2, value);
+        columns.insert(
+            2,
+            match parts.changes.as_ref().filter(|_| self.is_mirror) {
+                Some(changes) => nullif(&value, &changes.removals().into())?,
+                None => value,
+            },
+        );
+        if let Some(key) = &self.key_columns {
+            columns[KEY_COLUMN] = OutputFormat::Json.column(&Rows::loose(rows.columns.project(key)?))?;
+        }
         let records = parts.with_columns(self.schema.clone(), columns)?;
         let (mut headers, mut is_source) = (Vec::new(), HashMap::new());
         let mut is_source = |row: usize| {
@@ -118,6 +158,7 @@ impl RecordLayout {
         records.screen(account, |row| match outgoing(&records, row, &mut headers) {
             record if !is_topic_name(record.topic) => Some(bad_topic(record.topic)),
             record if is_internal(record.topic) => Some(format!("the topic `{}` is not for records", record.topic)),
+            record if self.is_mirror && record.key.is_none() => Some("the key is null".to_owned()),
             // A fixed topic was checked with the plan.
             record if self.fixed_topic().is_none() && is_source(row) => {
                 Some(format!("the spout reads `{}` too, so the record would go round for ever", record.topic))

@@ -1,6 +1,7 @@
 //! Documents in a Solr collection.
 
 mod client;
+mod commands;
 mod sink;
 
 pub use self::client::{Solr, SolrConfig, connect};

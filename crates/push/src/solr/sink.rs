@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use landfall_api::Client;
 use landfall_api::access::Access;
+use landfall_api::changes::with_op;
 use landfall_api::claims::Claim;
 use landfall_api::rights::{Resource, Rights};
 use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
@@ -20,12 +21,13 @@ use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::schema::TIMESTAMP;
 use landfall_core::record::timestamp::MILLI;
 use landfall_core::record::{Account, Positions, Reads, Rows, Timestamp};
-use landfall_expr::{Expression, Selection};
-use landfall_formats::encode::as_text;
+use landfall_expr::Selection;
+use landfall_formats::encode::{OutputFormat, as_text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::client::Solr;
+use super::commands::commands;
 use crate::posting::{Endpoint, PostWriter};
 
 #[derive(Deserialize, JsonSchema)]
@@ -65,16 +67,16 @@ impl Config {
         if !collection.chars().all(is_legal) || collection.trim_matches('.').is_empty() {
             return Err(Error::setup(format_args!("collection: `{collection}` is not a Solr collection's name")));
         }
-        let mut columns = input.selection()?.into_columns();
+        let mut columns = input.values()?.into_columns();
         // With `id = "id"`, the field is the id, and no second one.
         columns.retain(|(name, _)| name != id_field || !name.eq_ignore_ascii_case(id.trim()));
-        columns.insert(0, (id_field.clone(), Expression::plan(id, input.schema).at("id")?));
+        columns.insert(0, (id_field.clone(), input.row_name(id).at("id")?));
         let selection = Selection::of(columns).at("fields")?;
         let fields = selection.schema().fields().iter().enumerate().map(|(index, field)| {
             Field::new(field.name(), if index == 0 { DataType::Utf8 } else { solr_type(field.data_type()) }, true)
         });
         let schema = Arc::new(Schema::new(Vec::from_iter(fields.chain([Field::new("", DataType::Binary, true)]))));
-        Ok(Box::new(SolrPlan { solr, config: Arc::new(self), selection, schema }))
+        Ok(Box::new(SolrPlan { solr, config: Arc::new(self), selection, schema, is_mirror: input.is_mirrored() }))
     }
 }
 
@@ -113,6 +115,7 @@ struct SolrPlan {
     selection: Selection,
     /// The same as Solr takes them, and then the id as the bytes that a replay compares.
     schema: SchemaRef,
+    is_mirror: bool,
 }
 
 impl SinkPlan for SolrPlan {
@@ -133,7 +136,16 @@ impl SinkPlan for SolrPlan {
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {
-        let rows = self.selection.apply(rows, account)?;
+        let mut rows = self.selection.apply(rows, account)?;
+        // Solr would take an update that sets no field for a whole document.
+        if let Some(changes) = rows.changes.clone().filter(|_| rows.columns.num_columns() > 1) {
+            let sets = |row: usize| (1..rows.columns.num_columns()).any(|column| !changes.is_absent(column, row));
+            account.filter(
+                (0..rows.len()).filter(|&row| !sets(row)).map(|row| rows.origin(row)),
+                "it changes none of the fields",
+            );
+            rows = rows.keep(&Vec::from_iter((0..rows.len()).map(sets)).into())?;
+        }
         let convert = |(values, field): (&ArrayRef, &Arc<Field>)| match field.data_type() {
             DataType::Utf8 => Ok(Arc::new(as_text(values)?) as ArrayRef),
             other => Ok(cast(&in_millis(values), other)?),
@@ -152,8 +164,12 @@ impl SinkPlan for SolrPlan {
         Some(self.schema.fields().len() - 1)
     }
 
+    fn primary_key(&self) -> Option<&[usize]> {
+        self.is_mirror.then_some(&[0][..])
+    }
+
     fn preview(&self, prepared: &Rows) -> Result<Rows> {
-        Collection::members(prepared)
+        with_op(Collection::members(prepared)?)
     }
 
     fn list_rights(&self, _: &Identity, rights: &mut Rights) {
@@ -161,7 +177,7 @@ impl SinkPlan for SolrPlan {
     }
 
     fn bind(&self, _: Identity) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(SolrSink { solr: self.solr.clone()?, config: self.config.clone() }))
+        Ok(Box::new(SolrSink { solr: self.solr.clone()?, config: self.config.clone(), is_mirror: self.is_mirror }))
     }
 }
 
@@ -181,6 +197,7 @@ impl Resource for CollectionResource {
 struct SolrSink {
     solr: Arc<Solr>,
     config: Arc<Config>,
+    is_mirror: bool,
 }
 
 #[async_trait(?Send)]
@@ -216,8 +233,17 @@ impl Endpoint for Collection {
     async fn post(&self, documents: Bytes) -> Result<Option<String>> {
         // A worker that was frozen and has lost its partitions stops here, before it puts old documents over new ones.
         self.group.fencing_timestamp().await?;
-        let SolrSink { solr, config } = &self.sink;
+        let SolrSink { solr, config, .. } = &self.sink;
         solr.add(&config.collection, documents, config.visible_within.0).await
+    }
+
+    fn items(&self, rows: &Rows) -> Result<ArrayRef> {
+        let fields = Self::members(rows)?;
+        if self.sink.is_mirror { commands(&fields) } else { OutputFormat::Json.column(&fields) }
+    }
+
+    fn brackets(&self) -> [u8; 2] {
+        if self.sink.is_mirror { *b"{}" } else { *b"[]" }
     }
 
     fn members(rows: &Rows) -> Result<Rows> {

@@ -4,6 +4,7 @@
 //! the writer is dropped with all that it has not committed, the sink is opened again, and reading
 //! goes back to the positions that it then reports.
 
+mod stop;
 mod write;
 
 use std::collections::BTreeMap;
@@ -261,6 +262,7 @@ impl<'a> SinkTask<'a> {
 
     async fn commit(&mut self, open: &mut Open<'a>, kind: CommitKind) -> Result<()> {
         if let Feed::Rows { path } = &self.plan.feed {
+            self.assignment.run.repeats.check_alone(&self.assignment.run.topology, path[0]).await?;
             for sent in open.outlet.send().await? {
                 self.set_aside(open, path[0], sent).await?;
             }

@@ -23,6 +23,17 @@ impl<'a> SinkTask<'a> {
         span: Range<i64>,
         rows: &[Rows],
     ) -> Result<()> {
+        let Some((offset, error)) = self.find_stop(flow, &span)? else {
+            return self.write_all(open, flow, span, rows).await;
+        };
+        self.write_all(open, flow, span.start..offset, rows).await?;
+        if open.moved_at.is_some() {
+            self.commit(open, CommitKind::Closing).await?;
+        }
+        Err(error)
+    }
+
+    async fn write_all(&mut self, open: &mut Open<'a>, flow: &Flow, span: Range<i64>, rows: &[Rows]) -> Result<()> {
         if let Feed::Rows { path } = &self.plan.feed {
             self.assignment.run.count_given(self.assignment.stage, path[0], flow, span.clone());
         }

@@ -29,7 +29,7 @@ use super::Shape;
 use super::registered::{Planned, plan};
 use super::time::ValueFormats;
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AvroFormat {
     /// The `.avsc` file that every record was written with. Without it, each record names its schema in `[registry]`,

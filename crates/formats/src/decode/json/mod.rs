@@ -32,6 +32,7 @@ use self::object::ObjectReader;
 use self::open::OpenSchemas;
 pub(super) use self::reader::JsonReader;
 use self::unlisted::OtherObjects;
+use super::charset::Charset;
 use super::table::Table;
 use super::time::ValueFormats;
 use super::{Decoder, Schemas, Shape};
@@ -40,6 +41,14 @@ impl JsonFormat {
     /// For objects that landfall puts together itself, where a value of nothing but nulls is no sign of a mistake.
     pub(super) fn lenient() -> Self {
         Self { other_objects: OtherObjects::Null, decimal_format: DecimalFormat::Digits, ..Self::default() }
+    }
+
+    /// Makes it the format of the rows in changes, which are already decoded. Returns the encoding of their records.
+    pub(super) fn for_changes(&mut self, has_digits: bool) -> Charset {
+        if has_digits && self.decimal_format == DecimalFormat::Unstated {
+            self.decimal_format = DecimalFormat::Digits;
+        }
+        std::mem::replace(&mut self.encoding, Charset::UTF_8)
     }
 
     /// `key` names the column of the record's key, if it has one.

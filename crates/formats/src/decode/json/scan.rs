@@ -1,6 +1,8 @@
 //! A pull scanner for JSON (RFC 8259), and for the `NaN` and `Infinity` that Python writes. It leaves numbers as they
 //! were written, so that decimals stay exact, and unescapes a string only on request.
 
+use std::borrow::Cow;
+
 use landfall_core::record::text::excerpt;
 
 use super::runs;
@@ -281,6 +283,10 @@ impl<'a> Scanner<'a> {
 }
 
 impl<'a> Quoted<'a> {
+    pub fn into_text(self) -> Cow<'a, str> {
+        if self.escaped { unescape(self.raw, &mut String::new()).to_owned().into() } else { self.raw.into() }
+    }
+
     #[inline(always)]
     pub fn text<'s>(self, scratch: &'s mut String) -> &'s str
     where

@@ -45,7 +45,7 @@ struct Merged {
 
 impl<T: RecordType> Following<T> {
     pub fn new(catalog: Catalog<T>, times: &ValueFormats, shape: &Shape<'_>) -> Result<Self> {
-        if !shape.skips_tombstones && !catalog.has_subject() {
+        if !shape.skips_tombstones && !shape.is_changes && !catalog.has_subject() {
             return Err(Error::setup(
                 "tombstones: a tombstone names no schema; to keep it, give `schema` or `format.subject`",
             ));

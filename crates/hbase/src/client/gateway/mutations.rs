@@ -53,19 +53,31 @@ fn write_arguments<O: TOutputProtocol>(output: &mut O, table: &str, puts: &Puts,
     })
 }
 
-/// The key, and a `Mutation` for each cell: `isDelete`, its column, its value, and `writeToWAL`.
+/// The key, and a `Mutation` for each cell.
 fn write_row<O: TOutputProtocol>(output: &mut O, puts: &Puts, row: usize) -> thrift::Result<()> {
     write_struct(output, |output| {
         bytes_field(output, 1, puts.keys.value(row))?;
+        if let Some(columns) = puts.deleted(row) {
+            begin_structs(output, 2, columns.len())?;
+            return columns.iter().try_for_each(|column| write_mutation(output, true, column, b""));
+        }
         begin_structs(output, 2, puts.cells_of(row).count())?;
-        puts.cells_of(row).try_for_each(|(column, value)| {
-            write_struct(output, |output| {
-                bool_field(output, 1, false)?;
-                bytes_field(output, 2, &puts.cells[column].0)?;
-                bytes_field(output, 3, value)?;
-                bool_field(output, 4, true)
-            })
-        })
+        puts.cells_of(row).try_for_each(|(column, value)| write_mutation(output, false, &puts.cells[column].0, value))
+    })
+}
+
+/// The last field is `writeToWAL`.
+fn write_mutation<O: TOutputProtocol>(
+    output: &mut O,
+    is_delete: bool,
+    column: &[u8],
+    value: &[u8],
+) -> thrift::Result<()> {
+    write_struct(output, |output| {
+        bool_field(output, 1, is_delete)?;
+        bytes_field(output, 2, column)?;
+        bytes_field(output, 3, value)?;
+        bool_field(output, 4, true)
     })
 }
 
@@ -112,7 +124,7 @@ mod tests {
         let cells =
             vec![(b"f:a"[..].into(), column([Some("1"), None])), (b"g:b"[..].into(), column([Some(""), Some("東京")]))];
         let (timestamps, ttl) = (Timestamps::All(1 << 40), Some(Duration::from_millis(7)));
-        let puts = Puts { keys: column([Some("x"), Some("y")]), cells, timestamps, ttl };
+        let puts = Puts { keys: column([Some("x"), Some("y")]), cells, timestamps, ttl, deletes: None };
         call(TBinaryInputProtocol::new(empty(), true), output, "ns:t", &puts, rows).unwrap_err();
     }
 

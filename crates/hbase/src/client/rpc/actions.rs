@@ -1,5 +1,7 @@
 //! The puts and gets of a `Multi` call, as they go on the wire.
 
+use std::sync::Arc;
+
 use arrow::array::Array;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, message, uint64};
 
@@ -21,8 +23,10 @@ pub struct Mutations<'a> {
     puts: &'a Puts,
     /// Each column's family and qualifier, as fields.
     columns: Vec<(Vec<u8>, Vec<u8>)>,
-    /// The fields that all have in common.
+    /// The fields that all puts have in common.
     common: Vec<u8>,
+    /// The one of those that deletes have too.
+    durability: Vec<u8>,
 }
 
 pub struct Gets<'a> {
@@ -40,9 +44,11 @@ impl<'a> Mutations<'a> {
         if let Some(ttl) = puts.ttl_bytes() {
             message::encode(5, &Pair::new(TTL_ATTRIBUTE, ttl), &mut common);
         }
+        let mut durability = Vec::new();
         if !table_syncs {
-            uint64::encode(6, &SYNC_WAL, &mut common);
+            uint64::encode(6, &SYNC_WAL, &mut durability);
         }
+        common.extend_from_slice(&durability);
         let as_field = |bytes: &[u8]| {
             let mut field = Vec::new();
             write_bytes(1, bytes, &mut field);
@@ -50,7 +56,29 @@ impl<'a> Mutations<'a> {
         };
         let columns = puts.cells.iter().map(|(name, _)| split_column(name));
         let columns = columns.map(|(family, qualifier)| (as_field(family), as_field(qualifier))).collect();
-        Self { puts, columns, common }
+        Self { puts, columns, common, durability }
+    }
+
+    /// The same fields as a put has, with a mark in each `QualifierValue` in place of the value.
+    fn write_delete(&self, row: usize, columns: &[Arc<[u8]>], output: &mut Vec<u8>) {
+        const DELETE: u64 = 3;
+        const ALL_VERSIONS: u64 = 1;
+        const FAMILY: u64 = 2;
+        let (mut mutation, timestamp) = (Vec::new(), self.puts.timestamp(row) as u64);
+        write_bytes(1, self.key(row), &mut mutation);
+        uint64::encode(2, &DELETE, &mut mutation);
+        uint64::encode(4, &timestamp, &mut mutation);
+        mutation.extend_from_slice(&self.durability);
+        for name in columns {
+            let ((family, qualifier), mut outer, mut inner) = (split_column(name), Vec::new(), Vec::new());
+            write_bytes(1, qualifier, &mut inner);
+            uint64::encode(3, &timestamp, &mut inner);
+            uint64::encode(4, if name.contains(&b':') { &ALL_VERSIONS } else { &FAMILY }, &mut inner);
+            write_bytes(1, family, &mut outer);
+            write_bytes(2, &inner, &mut outer);
+            write_bytes(3, &outer, &mut mutation);
+        }
+        write_bytes(2, &mutation, output);
     }
 
     /// Of a cell's `ColumnValue`, and of the `QualifierValue` in that.
@@ -71,6 +99,9 @@ impl Actions for Mutations<'_> {
     }
 
     fn write(&self, row: usize, output: &mut Vec<u8>) {
+        if let Some(columns) = self.puts.deleted(row) {
+            return self.write_delete(row, columns, output);
+        }
         let (key, timestamp) = (self.key(row), self.puts.timestamp(row) as u64);
         let cells = self.puts.cells_of(row).map(|(column, value)| field_length(self.lengths(column, value).0));
         let length = field_length(key.len()) + 1 + encoded_len_varint(timestamp) + self.common.len();

@@ -1,0 +1,104 @@
+//! A database's changes, as far as they need no server.
+
+use std::collections::BTreeMap;
+
+use ::landfall::PipelineConfig;
+use arrow::array::{AsArray, RecordBatch};
+use landfall_api::changes::NetChanges;
+use landfall_core::config::Layers;
+use landfall_core::record::{RawBatch, Rows};
+use landfall_engine::flow::Flow;
+use landfall_formats::encode::OutputFormat;
+use serde_json::{Value, json};
+
+use crate::landfall;
+use crate::source::{FORMATS, SCHEMA, Source};
+
+fn pipeline(changes: &str, rest: &str) -> String {
+    format!(
+        "name = 'mirror'\nspout = {{ topics = ['t'], format = 'json', schema = '{SCHEMA}', changes = {changes} }}\n{rest}"
+    )
+}
+
+/// A table, kept as the writers of Hive and Iceberg keep theirs.
+fn commit(net: &mut NetChanges, table: &mut BTreeMap<Vec<u8>, Value>) {
+    assert!(net.refuse_orphans(|key| table.contains_key(key)).unwrap().is_empty());
+    let Some(net) = net.finish().unwrap() else { return };
+    let fields: RecordBatch = net.rows.project(&[0, 1, 2, 3]).unwrap();
+    let objects = OutputFormat::Json.column(&Rows::loose(fields.clone())).unwrap();
+    for (row, object) in objects.as_binary::<i32>().iter().flatten().enumerate() {
+        let (stored, mut new) = (table.remove(net.keys.value(row)), serde_json::from_slice::<Value>(object).unwrap());
+        for (field, absent) in fields.schema_ref().fields().iter().zip(&net.absent) {
+            if absent.as_ref().is_some_and(|absent| absent.value(row)) {
+                new[field.name()] = stored.as_ref().unwrap()[field.name()].clone();
+            }
+        }
+        table.extend((!net.is_delete.value(row)).then(|| (net.keys.value(row).to_vec(), new)));
+    }
+}
+
+#[tokio::test]
+async fn each_commit_of_random_changes_leaves_a_table_equal_to_a_map() {
+    for (seed, format) in (0..100).zip(FORMATS.into_iter().cycle()) {
+        let (mut source, mut random) = (Source::new(format, seed, 12, 1), fastrand::Rng::with_seed(seed));
+        // A row that moves into a filter needs all its values.
+        let least = if random.bool() { 0 } else { 4 };
+        source.has_partial_updates = least == 0;
+        let changes = format!("{{ type = '{format}'{} }}", if random.bool() { ", primary_key = ['id']" } else { "" });
+        let rest = format!(
+            "bolts = [{{ type = 'filter', where = 'score >= {least}' }}, {{ type = 'select', fields = ['id AS k', 'name', 'upper(note) AS note', 'score'] }}]
+            sinks.out = {{ type = 'solr', collection = 'c', id = 'k', id_field = 'k' }}"
+        );
+        let config = PipelineConfig::read(&Layers::of(&pipeline(&changes, &rest)).unwrap()).unwrap();
+        let plan = config.plan().await.unwrap();
+        let (mut net, mut table) = (NetChanges::new(vec![0]), BTreeMap::new());
+        for _ in 0..30 {
+            let records = Vec::from_iter((0..random.usize(1..12)).flat_map(|_| source.change()));
+            let batch =
+                records.iter().map(|(key, value, _)| (Some(key.as_bytes()), value.as_deref().map(str::as_bytes)));
+            let batch = RawBatch::of(&Vec::from_iter(batch));
+            let flow = Flow::trial(&plan, &[0, 1, 2, 3], batch.clone()).await.unwrap();
+            let totals = flow.totals(&[3, 2, 1, 0], &batch.span);
+            assert_eq!(
+                (totals.read + totals.added, totals.rejected),
+                (totals.written + totals.filtered, 0),
+                "{format} {seed}"
+            );
+            flow.step(3).rows.iter().for_each(|rows| net.add(rows).unwrap());
+            if random.bool() {
+                commit(&mut net, &mut table);
+                let wanted = source.rows.values().filter(|row| row["score"].as_u64() >= Some(least)).map(|row| {
+                    let note = row["note"].as_str().map(str::to_uppercase);
+                    json!({"k": row["id"].to_string(), "name": row["name"], "note": note, "score": row["score"]})
+                });
+                let mut found = Vec::from_iter(table.values().cloned());
+                found.sort_by_key(|row| row["k"].as_str().unwrap().parse::<u64>().unwrap());
+                assert_eq!(found, Vec::from_iter(wanted), "{format}, seed {seed}");
+            }
+        }
+    }
+}
+
+const DEBEZIUM: &str = "{ type = 'debezium', primary_key = ['id'] }";
+
+#[test]
+fn what_cannot_be_right_on_changes_is_refused() {
+    let hbase = "sinks.out = { type = 'hbase', table = 't', family = 'f', row_key = 'id' }";
+    let behind = |bolt: &str| format!("bolts = [{{ type = {bolt} }}]\n{hbase}");
+    let with = |keys: &str| hbase.replace("row_key = 'id'", keys);
+    let cases = [
+        (behind("'split', field = 'name'"), "bolts[0]: `split` cannot work on `spout.changes`"),
+        (behind("'aggregate', group_by = ['id'], compute = ['count(*) AS n']"), "`aggregate` cannot work on"),
+        (behind("'select', fields = ['id % 10 AS id']"), "`id` is in the primary key, so it must reach the sink"),
+        (with("row_key = 'concat(id, name)'"), "row_key: `name` is not in the primary key"),
+        (with("row_key = 'concat(id, _offset)'"), "row_key: `_offset` is not in the primary key"),
+        (with("row_key = '_topic'"), "row_key: `id` is in the primary key, and without it"),
+        (with("row_key = 'id', skip_nulls = true"), "skip_nulls: with `spout.changes`"),
+        ("sinks.out = { type = 'kafka', topic = 't_{score}' }".to_owned(), "topic: an update to `score` would leave"),
+        ("sinks.out = { type = 'hdfs', path = '/t', changes = 'mirror' }".to_owned(), "cannot update or delete"),
+    ];
+    for (rest, reason) in cases {
+        let outcome = landfall("check --offline pipeline.toml", &pipeline(DEBEZIUM, &rest), "");
+        assert!(outcome.complaint().contains(reason), "{rest}: {}", outcome.err);
+    }
+}
