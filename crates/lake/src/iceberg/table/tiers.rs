@@ -3,7 +3,7 @@
 /// How many of `sizes`, which ascend, are worth merging into one of about `target` bytes. It may be none.
 ///
 /// The largest is at most as large as the others together, so a byte is rewritten at most once for each doubling of its
-/// file. Only for so few that they come to `trifle` bytes does that not matter.
+/// file. That does not matter if they make a whole file, or come to no more than `trifle` bytes.
 pub fn pick_tier(sizes: &[i64], least_count: usize, target: i64, trifle: i64) -> usize {
     let (mut total, mut picked) = (0, 0);
     for (count, &size) in (1..).zip(sizes) {
@@ -11,7 +11,7 @@ pub fn pick_tier(sizes: &[i64], least_count: usize, target: i64, trifle: i64) ->
             break;
         }
         total += size;
-        let is_whole = total >= target / 10 * 7;
+        let is_whole = total >= target;
         if count >= 2 && (count >= least_count || is_whole) && (2 * size <= total || total <= trifle || is_whole) {
             picked = count;
         }
