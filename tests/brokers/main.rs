@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::process::Command;
 use std::time::Duration;
 
 use futures::executor::block_on;
@@ -128,6 +129,34 @@ fn a_log_that_an_unclean_election_has_truncated_is_noticed_even_if_it_has_grown_
     regrown.await_no_lag();
     warning.stop();
     SINK.assert_holds(&regrown, (0..200).chain(300..500));
+}
+
+/// What the kernel has counted on a process's open connections to a broker.
+fn bytes_from(process: &Process, port: u16) -> u64 {
+    let peer = sandbox::address(port);
+    let sockets = Command::new("ss").args(["-tinpOH", "dst", &peer]).output().unwrap().stdout;
+    let (sockets, owner) = (String::from_utf8(sockets).unwrap(), format!("pid={},", process.id()));
+    let words = sockets.lines().filter(|line| line.contains(&owner)).flat_map(str::split_whitespace);
+    words.filter_map(|word| word.strip_prefix("bytes_received:")?.parse::<u64>().ok()).sum()
+}
+
+#[test]
+fn a_reader_with_a_rack_reads_from_the_replica_there_while_that_is_up() {
+    let pipeline = pipeline(&[&[2, 3, 1]], &[]);
+    pipeline.overlay("kafka.properties.'client.rack' = 'rack3'");
+    let process = running(&pipeline);
+    pipeline.produce(100..50_000);
+    pipeline.await_no_lag();
+    let [from_leader, from_replica] = [9192, 9292].map(|port| bytes_from(&process, port));
+    assert!(from_replica > 5 * from_leader, "{from_leader} bytes from the leader, {from_replica} from the replica");
+
+    let outage = Outage::down("kafka/broker3");
+    await_leaders(&pipeline, &[2], 2);
+    pipeline.produce(50_000..51_000);
+    pipeline.await_no_lag();
+    drop(outage);
+    process.stop();
+    SINK.assert_holds(&pipeline, 0..51_000);
 }
 
 #[test]

@@ -46,8 +46,8 @@ fn each_mechanism_lands_every_record() {
         client(9094, &sasl("SCRAM-SHA-512", "landfall-secret")),
         client(9094, &oauth("client-secret")),
     ];
-    // Or a fall back on librdkafka would pass unseen. Only OAuth is beyond our own fetcher.
-    pipelines[..pipelines.len() - 1].iter().for_each(|pipeline| pipeline.overlay("spout.fetcher = 'native'"));
+    // Or a fall back on librdkafka would pass unseen.
+    pipelines.iter().for_each(|pipeline| pipeline.overlay("spout.fetcher = 'native'"));
     std::thread::scope(|threads| {
         for pipeline in &pipelines {
             threads.spawn(|| {

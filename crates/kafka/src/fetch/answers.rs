@@ -166,6 +166,8 @@ pub struct Log {
     pub high_watermark: i64,
     pub stable_end: i64,
     pub aborted: Vec<Aborted>,
+    /// The broker from which the leader wants it read.
+    pub replica: Option<i32>,
     pub batches: Bytes,
 }
 
@@ -188,8 +190,8 @@ impl Log {
     fn read(wire: &mut Wire) -> Option<Self> {
         let (error, high_watermark, stable_end, _start) = (wire.i16()?, wire.i64()?, wire.i64()?, wire.i64()?);
         let aborted = wire.structs(|wire| Some(Aborted { producer: wire.i64()?, first_offset: wire.i64()? }))?;
-        let _preferred_replica = wire.take(if wire.version >= 11 { 4 } else { 0 })?;
-        Some(Self { error, high_watermark, stable_end, aborted, batches: wire.bytes()? })
+        let replica = Some(if wire.version >= 11 { wire.i32()? } else { -1 }).filter(|&id| id >= 0);
+        Some(Self { error, high_watermark, stable_end, aborted, replica, batches: wire.bytes()? })
     }
 }
 

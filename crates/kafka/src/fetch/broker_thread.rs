@@ -32,6 +32,8 @@ pub enum BrokerRequest {
     Fetch {
         wants: Vec<FetchPosition>,
         max_bytes: i32,
+        /// Whether the broker may send the reader on to a nearer replica.
+        names_rack: bool,
         not_before: Instant,
         buffer: Bytes,
     },
@@ -101,8 +103,9 @@ impl Runner {
                 let ends = self.connected(|broker| broker.ask(&validating(&wants)));
                 BrokerResponse::Validated(wants, ends)
             }
-            BrokerRequest::Fetch { wants, max_bytes, mut buffer, .. } => {
-                let request = fetching(&wants, max_bytes, &self.options);
+            BrokerRequest::Fetch { wants, max_bytes, names_rack, mut buffer, .. } => {
+                let rack = if names_rack { self.options.rack.clone() } else { String::new() };
+                let request = fetching(&wants, max_bytes, &self.options).with_rack_id(StrBytes::from_string(rack));
                 let logs = self.connected(|broker| {
                     // While a cluster is upgraded, a broker may know of ids before the topics have them.
                     let has_ids = wants.iter().all(|want| want.topic_id != 0);
@@ -213,7 +216,13 @@ mod tests {
         let broker_thread = BrokerThread::open(options.bootstrap[0].clone(), options, reporter).unwrap();
         let not_before = Instant::now() + Duration::from_secs(3600);
         broker_thread
-            .send(BrokerRequest::Fetch { wants: Vec::new(), max_bytes: 1, not_before, buffer: Bytes::new() })
+            .send(BrokerRequest::Fetch {
+                wants: Vec::new(),
+                max_bytes: 1,
+                names_rack: false,
+                not_before,
+                buffer: Bytes::new(),
+            })
             .unwrap();
         drop(broker_thread);
         // The channel closes when the thread ends.

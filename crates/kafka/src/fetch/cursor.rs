@@ -14,11 +14,15 @@ use crate::settings::TIMEOUT;
 /// The pause after a failure. Where brokers know no topic ids, it gives the caller time to notice a topic that
 /// was deleted and made again, so it must outlast the caller's `TOPICS_TRUSTED_FOR`.
 const BACKOFF: Duration = Duration::from_millis(500);
+/// Then the leader is asked again, since a replica that has fallen behind does not say so.
+const REPLICA_LEASE: Duration = Duration::from_secs(30);
 
 pub struct Cursor {
     pub partition: Partition,
     pub place: EpochOffset,
     pub leader: Option<Address>,
+    /// A nearer broker that the leader has named, and since when.
+    replica: Option<(Address, Instant)>,
     /// Whether a broker is being asked about it.
     is_busy: bool,
     /// Those with the lowest come first in a fetch.
@@ -54,6 +58,7 @@ pub struct FetchPosition {
     pub offset: i64,
     pub last_epoch: i32,
     pub leader_epoch: i32,
+    pub is_at_replica: bool,
 }
 
 /// Why a partition cannot be read on.
@@ -69,7 +74,17 @@ pub enum Stop {
 impl Cursor {
     pub fn new(partition: Partition, place: EpochOffset) -> Self {
         let (leader_epoch, validated_epoch) = (NO_EPOCH, NO_EPOCH);
-        Self { partition, place, leader: None, is_busy: false, turn: 0, leader_epoch, validated_epoch, failures: None }
+        Self {
+            partition,
+            place,
+            leader: None,
+            replica: None,
+            is_busy: false,
+            turn: 0,
+            leader_epoch,
+            validated_epoch,
+            failures: None,
+        }
     }
 
     /// When it may be asked about again, if it has failed.
@@ -86,7 +101,19 @@ impl Cursor {
         self.place.epoch != NO_EPOCH && self.leader_epoch != self.validated_epoch
     }
 
-    pub fn want(&mut self) -> FetchPosition {
+    /// Whom to ask. Only the leader can validate.
+    pub fn source(&self, now: Instant) -> Option<&Address> {
+        let replica =
+            self.replica.as_ref().filter(|(_, since)| now - *since < REPLICA_LEASE && !self.needs_validation());
+        replica.map(|(address, _)| address).or(self.leader.as_ref())
+    }
+
+    /// With `None`, from the leader again.
+    pub fn read_from(&mut self, replica: Option<Address>, now: Instant) {
+        (self.is_busy, self.replica) = (false, replica.map(|address| (address, now)));
+    }
+
+    pub fn want(&mut self, now: Instant) -> FetchPosition {
         self.is_busy = true;
         let EpochOffset { offset, epoch, topic_id } = self.place;
         FetchPosition {
@@ -95,6 +122,7 @@ impl Cursor {
             offset,
             last_epoch: epoch,
             leader_epoch: self.leader_epoch,
+            is_at_replica: self.source(now) != self.leader.as_ref(),
         }
     }
 
@@ -102,7 +130,7 @@ impl Cursor {
     pub fn fail(&mut self, cause: &Error, now: Instant) -> Result<(), Stop> {
         // A reader that nobody has polled has not been trying meanwhile.
         let first = self.failures.filter(|&(_, last)| now - last < 3 * TIMEOUT).map_or(now, |(first, _)| first);
-        (self.leader, self.failures) = (None, Some((first, now)));
+        (self.leader, self.replica, self.failures) = (None, None, Some((first, now)));
         if now - first < TIMEOUT { Ok(()) } else { Err(Stop::Failed(cause.clone())) }
     }
 
@@ -202,7 +230,7 @@ mod tests {
     fn cursor(now: Instant) -> Cursor {
         let mut cursor = Cursor::new(Partition::new("t", 0), EpochOffset { offset: 100, epoch: 3, topic_id: 7 });
         cursor.located(&metadata(7, 1, 3), now).unwrap();
-        let want = cursor.want();
+        let want = cursor.want(now);
         cursor.validated(&want, Ok(EpochEnd { error: 0, offset: 100 }), now).unwrap();
         cursor
     }
@@ -214,11 +242,11 @@ mod tests {
             let mut cursor = cursor(now);
             assert!(!cursor.needs_validation());
             // The old leader's answer is still on its way when the new one becomes known.
-            let old = cursor.want();
+            let old = cursor.want(now);
             cursor.located(&metadata(7, 2, 4), now).unwrap();
             cursor.fetched(&old, log(0), now).unwrap();
             assert!(cursor.needs_validation());
-            let want = cursor.want();
+            let want = cursor.want(now);
             assert_eq!(format!("{:?}", cursor.validated(&want, Ok(EpochEnd { error: 0, offset }), now)), verdict);
             assert_eq!(cursor.needs_validation(), offset < 100);
         }
@@ -237,7 +265,7 @@ mod tests {
     fn an_empty_answer_moves_nothing_and_ends_a_run_of_failures() {
         let (now, not_leader) = (Instant::now(), ResponseError::NotLeaderOrFollower.code());
         let mut cursor = cursor(now);
-        let want = cursor.want();
+        let want = cursor.want(now);
         let mut fetch = |error: i16, after: u32| cursor.fetched(&want, log(error), now + after * TIMEOUT).is_ok();
         let goes_on = [fetch(not_leader, 0), fetch(0, 1), fetch(not_leader, 2), fetch(not_leader, 3)];
         assert_eq!(goes_on, [true, true, true, false]);

@@ -11,6 +11,7 @@ mod codecs;
 mod connection;
 mod cursor;
 mod librdkafka;
+mod oauth;
 mod options;
 mod reading;
 mod sasl;

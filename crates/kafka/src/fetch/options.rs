@@ -5,14 +5,14 @@ use std::time::Duration;
 use rdkafka::config::ClientConfig;
 
 use super::answers::Address;
+use super::oauth::{self, OAuth};
 use super::sasl::Mechanism;
 use super::tls::{self, Tls};
 
-/// These change how librdkafka connects or reads, as does any other of `ssl.*` and `sasl.*`.
+/// These change how librdkafka connects or reads, as does any other of `ssl.*` and `sasl.*`, and any of `https.*`.
 const BEYOND: &[&str] = &[
     "broker.address.family",
     "client.dns.lookup",
-    "client.rack",
     "plugin.library.paths",
     "socket.receive.buffer.bytes",
     "socket.send.buffer.bytes",
@@ -39,6 +39,8 @@ const LEAST_SHARE: i32 = 256 << 10;
 pub struct Options {
     pub bootstrap: Vec<Address>,
     pub client_id: String,
+    /// Brokers may send a reader that names its rack to a replica there.
+    pub rack: String,
     pub tls: Option<Tls>,
     pub sasl: Option<Mechanism>,
     pub wait: Duration,
@@ -62,6 +64,9 @@ impl Options {
         let secret = |name: &str| config.get(name).unwrap_or_default().to_owned();
         let sasl = protocol.starts_with("sasl").then(|| match text("sasl.mechanisms").as_str() {
             "GSSAPI" => Ok(Mechanism::Gssapi { service: text("sasl.kerberos.service.name") }),
+            "OAUTHBEARER" => {
+                OAuth::new(config).map(Mechanism::OAuth).ok_or("OAUTHBEARER without `token_url`".to_owned())
+            }
             name => Mechanism::with_password(name, secret("sasl.username"), secret("sasl.password"))
                 .ok_or_else(|| format!("the SASL mechanism {name}")),
         });
@@ -69,7 +74,8 @@ impl Options {
 
         let is_beyond = |name: &&str| match name.split_once('.') {
             Some(("ssl", _)) => !tls::SETTINGS.contains(name),
-            Some(("sasl", _)) => !SASL.contains(name),
+            Some(("sasl", _)) => !SASL.contains(name) && !oauth::SETTINGS.contains(name),
+            Some(("https", _)) => true,
             _ => BEYOND.contains(name),
         };
         if let Some(name) = config.config_map().into_keys().find(is_beyond) {
@@ -92,6 +98,7 @@ impl Options {
         Ok(Self {
             bootstrap,
             client_id: text("client.id"),
+            rack: text("client.rack"),
             tls: protocol.ends_with("ssl").then(|| Tls::new(config.clone(), verifies, checks_name)),
             sasl,
             wait: Duration::from_millis(number("fetch.wait.max.ms")? as u64),
@@ -150,8 +157,8 @@ mod tests {
     #[test]
     fn what_is_beyond_the_fetcher_is_named() {
         let oauth = [("security.protocol", "sasl_ssl"), ("sasl.mechanism", "OAUTHBEARER")];
-        assert_eq!(options(&oauth).err().unwrap(), "the SASL mechanism OAUTHBEARER");
-        for name in ["client.rack", "ssl.crl.location", "sasl.oauthbearer.scope"] {
+        assert_eq!(options(&oauth).err().unwrap(), "OAUTHBEARER without `token_url`");
+        for name in ["topic.blacklist", "ssl.crl.location", "sasl.oauthbearer.config"] {
             assert_eq!(options(&[(name, "x")]).err().unwrap(), format!("the setting `{name}`"));
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps a fetch in flight at each leader, and hands out what arrives.
+//! Keeps a fetch in flight at each leader, or at the nearer replica that it names, and hands out what arrives.
 //!
 //! All decisions are taken here, on the worker's thread. A reader that is not asked for records sends
 //! nothing more, so it holds at most two answers of each broker.
@@ -33,6 +33,10 @@ pub struct Reading {
     reporter: UnboundedSender<(Address, BrokerResponse)>,
     responses: UnboundedReceiver<(Address, BrokerResponse)>,
     backlog: Backlog,
+    /// By the brokers' ids.
+    addresses: BTreeMap<i32, Address>,
+    /// When a replica last failed. Leaders would send the reader straight back to it.
+    replica_failed_at: Option<Instant>,
     /// When the leaders were last learnt.
     located_at: Option<Instant>,
     is_locating: bool,
@@ -67,6 +71,8 @@ impl Reading {
             reporter,
             responses,
             backlog: Backlog::new(shared.options.limit),
+            addresses: BTreeMap::new(),
+            replica_failed_at: None,
             located_at: None,
             is_locating: false,
             turns: 0,
@@ -135,17 +141,24 @@ impl Reading {
 
     fn fetch(&mut self, now: Instant) -> Result<()> {
         let max_bytes = self.shared.options.share_of(self.brokers.len());
+        let names_rack = self.replica_failed_at.is_none_or(|at| now - at > RELOCATE);
         for (address, broker) in self.brokers.iter_mut().filter(|(_, broker)| broker.is_ready()) {
-            let is_led = |cursor: &&mut Cursor| cursor.is_ready(now) && cursor.leader.as_ref() == Some(address);
+            let is_led = |cursor: &&mut Cursor| cursor.is_ready(now) && cursor.source(now) == Some(address);
             let (doubtful, mut sound): (Vec<_>, Vec<_>) =
                 self.cursors.values_mut().filter(is_led).partition(|cursor| cursor.needs_validation());
-            let wants = |cursors: Vec<&mut Cursor>| cursors.into_iter().map(Cursor::want).collect();
+            let wants = |cursors: Vec<&mut Cursor>| cursors.into_iter().map(|cursor| cursor.want(now)).collect();
             broker.broker_thread.send(if !doubtful.is_empty() {
                 BrokerRequest::Validate(wants(doubtful))
             } else if !sound.is_empty() {
                 sound.sort_by_key(|cursor| cursor.turn);
                 let buffer = std::mem::take(&mut broker.buffers[0]);
-                BrokerRequest::Fetch { wants: wants(sound), max_bytes, not_before: broker.not_before, buffer }
+                BrokerRequest::Fetch {
+                    wants: wants(sound),
+                    max_bytes,
+                    names_rack,
+                    not_before: broker.not_before,
+                    buffer,
+                }
             } else {
                 continue;
             })?;
@@ -175,6 +188,7 @@ impl Reading {
         let answer = self.heed(address, answer)?;
         if let Ok(metadata) = &answer {
             self.shared.learn(metadata);
+            self.addresses.clone_from(&metadata.brokers);
         }
         // Any question but the first is asked in doubt, which another broker may resolve.
         if self.located_at.replace(now).is_some() {
@@ -189,9 +203,10 @@ impl Reading {
             };
             outcome.map_err(Ending::of(&cursor.partition))?;
         }
-        let leaders = BTreeSet::from_iter(self.cursors.values().filter_map(|cursor| cursor.leader.clone()));
-        self.brokers.retain(|address, broker| leaders.contains(address) || !broker.is_ready());
-        leaders.into_iter().try_for_each(|leader| self.broker(leader).map(drop)).map_err(Ending::Error)
+        let sources = self.cursors.values().flat_map(|cursor| [cursor.leader.as_ref(), cursor.source(now)]);
+        let sources = BTreeSet::from_iter(sources.flatten().cloned());
+        self.brokers.retain(|address, broker| sources.contains(address) || !broker.is_ready());
+        sources.into_iter().try_for_each(|source| self.broker(source).map(drop)).map_err(Ending::Error)
     }
 
     fn validated(
@@ -221,7 +236,7 @@ impl Reading {
     ) -> Result<(), Ending> {
         let mut answer = self.heed(address, answer)?;
         let throttle = answer.as_ref().map_or(Duration::ZERO, |logs| logs.throttle.min(LONGEST_THROTTLE));
-        let mut pause = GATHER;
+        let (mut pause, mut replicas) = (GATHER, BTreeSet::new());
         for want in wants {
             let Some(cursor) = self.cursors.get_mut(&want.partition) else { continue };
             let log = match &mut answer {
@@ -230,6 +245,16 @@ impl Reading {
                 Ok(logs) => entry(&mut logs.logs, want),
                 Err(error) => Err(error.clone()),
             };
+            let named = log.as_ref().ok().and_then(|log| log.replica).map(|id| self.addresses.get(&id));
+            // A replica's word that an offset is out of range does not count either.
+            if named == Some(None) || (want.is_at_replica && !log.as_ref().is_ok_and(|log| log.error == 0)) {
+                self.replica_failed_at = Some(now);
+                cursor.read_from(None, now);
+                continue;
+            } else if let Some(replica) = named.flatten().filter(|replica| *replica != address) {
+                replicas.insert(replica.clone());
+                cursor.read_from(Some(replica.clone()), now);
+            }
             let stable_end = log.as_ref().map_or(0, |log| log.stable_end);
             let Some(slice) = cursor.fetched(want, log, now).map_err(Ending::of(&want.partition))? else { continue };
             self.backlog.push(want.partition.clone(), cursor.place.offset, slice);
@@ -246,7 +271,7 @@ impl Reading {
             (broker.is_busy, broker.not_before) = (false, now + pause.max(throttle));
             broker.buffers[0] = std::mem::replace(&mut broker.buffers[1], buffer);
         }
-        Ok(())
+        replicas.into_iter().try_for_each(|replica| self.broker(replica).map(drop)).map_err(Ending::Error)
     }
 
     /// A broker's failure is its partitions' to deal with, unless the broker is beyond the fetcher.

@@ -1,4 +1,4 @@
-//! The client's side of the SASL mechanisms PLAIN, SCRAM (RFC 5802) and GSSAPI.
+//! The client's side of the SASL mechanisms PLAIN, SCRAM (RFC 5802), GSSAPI and OAUTHBEARER.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use landfall_core::error::{Error, Result};
@@ -7,6 +7,8 @@ use openssl::error::ErrorStack;
 use openssl::hash::{MessageDigest, hash};
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
+
+use super::oauth::OAuth;
 
 /// Kafka allows 4,096 to 16,384. Fewer would make the password cheap to guess, and far more would take for ever.
 const ITERATIONS: std::ops::RangeInclusive<usize> = 4096..=1_000_000;
@@ -17,6 +19,7 @@ pub enum Mechanism {
     Scram256(Account),
     Scram512(Account),
     Gssapi { service: String },
+    OAuth(OAuth),
 }
 
 pub struct Account {
@@ -44,6 +47,7 @@ impl Mechanism {
             Self::Scram256(_) => "SCRAM-SHA-256",
             Self::Scram512(_) => "SCRAM-SHA-512",
             Self::Gssapi { .. } => "GSSAPI",
+            Self::OAuth(_) => "OAUTHBEARER",
         }
     }
 
@@ -54,6 +58,7 @@ impl Mechanism {
             Self::Scram256(account) => scram(account, MessageDigest::sha256(), &nonce, exchange),
             Self::Scram512(account) => scram(account, MessageDigest::sha512(), &nonce, exchange),
             Self::Gssapi { service } => gssapi(service, host, exchange),
+            Self::OAuth(oauth) => oauth.log_in(exchange),
         }
     }
 }
