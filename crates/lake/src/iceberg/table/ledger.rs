@@ -70,8 +70,12 @@ impl Mark {
             }
             oldest = Some(snapshot);
         }
-        // REPLACE TABLE begins a history without a parent, but pyiceberg also forgets a parent that has expired.
-        oldest.is_none_or(|oldest| oldest.parent_snapshot_id.is_none() && table.snapshot(self.id).is_some())
+        oldest.is_none_or(|oldest| match oldest.parent_snapshot_id {
+            // Its parent has expired. Only if there is no number in between is that known to be older.
+            Some(_) => oldest.sequence_number == self.sequence + 1,
+            // REPLACE TABLE begins a history without a parent, but pyiceberg also forgets a parent that has expired.
+            None => table.snapshot(self.id).is_some(),
+        })
     }
 }
 
@@ -232,6 +236,7 @@ mod tests {
             (&[(2, Some(1)), (1, None)], true),
             (&[(1, None), (3, Some(1))], true),
             (&[(2, None), (3, None)], true),
+            (&[(3, Some(1))], true),
             (&[], true),
         ] {
             assert_eq!(Mark { id: 2, sequence: 2 }.is_rolled_back(&table(snapshots)), is_rolled_back, "{snapshots:?}");
