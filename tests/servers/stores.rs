@@ -28,6 +28,7 @@ in_both_stores!(
     every_format_is_written_and_counted,
     awkward_values_name_folders_that_are_declared_complete,
     dead_letters_show_soon_and_are_replayed_once,
+    each_topic_has_columns_and_a_ledger_of_its_own,
     hundreds_of_folders_stay_within_memory
 );
 
@@ -143,6 +144,21 @@ fn dead_letters_show_soon_and_are_replayed_once(store: Store) {
     assert_each_once("the files", ids(store, &pipeline), [1, 2, 300]);
     pipeline.ok("audit");
     store.assert_tidy(&pipeline, "letters");
+}
+
+fn each_topic_has_columns_and_a_ledger_of_its_own(store: Store) {
+    let pipeline = Pipeline::new(1);
+    let spout = "spout = { topic_pattern = '$NAME-.*', format = 'json' }";
+    pipeline.define(&format!("name = '$NAME'\n{spout}\n[sinks.out]\n{}format = 'json'", store.keys("out/{_topic}")));
+    let records = [("$NAME-a", json!({ "a": 1 })), ("$NAME-b", json!({ "b": "two" }))];
+    for (topic, record) in &records {
+        kafka::create_topic(&pipeline.fill(topic), 1, &[]);
+        send(&pipeline.fill(topic), 0, [record.clone()]);
+        pipeline.run_to_end();
+    }
+    assert_eq!(store.lines(&pipeline, "out"), records.map(|(_, record)| record.to_string()));
+    pipeline.ok("audit");
+    store.assert_tidy(&pipeline, "out");
 }
 
 /// The rows are five times `memory`. The same run without them shows what the process needs besides.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use landfall_core::error::{Error, Locate, Result};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AwsAuthorizer};
-use object_store::client::{HttpError, HttpRequest, HttpRequestBody};
+use object_store::client::{HttpError, HttpErrorKind, HttpRequest, HttpRequestBody};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
@@ -45,6 +45,10 @@ pub enum Condition<'a> {
 pub struct Listing {
     pub files: Vec<String>,
     pub folders: Vec<String>,
+}
+
+async fn pause(attempt: u32) {
+    tokio::time::sleep(Duration::from_millis(200) * attempt).await;
 }
 
 impl Bucket {
@@ -180,7 +184,7 @@ impl Bucket {
                 Ok(id) => return Ok(id),
                 Err(error) => error,
             };
-            tokio::time::sleep(Duration::from_millis(200) * attempt).await;
+            pause(attempt).await;
             // One whose answer was lost would stay for ever.
             if self.abort_uploads(path).await.is_err() || attempt == ATTEMPTS {
                 return Err(error);
@@ -227,7 +231,15 @@ impl Bucket {
         self.answer(path, authorizer.try_authorize(&mut request, None))?;
 
         let unanswered = |error: HttpError| self.unanswered(path, root_cause(&error));
-        let response = self.connections.client.execute(request).await.map_err(unanswered)?;
+        let mut attempt = 1;
+        let response = loop {
+            match self.connections.client.execute(request.clone()).await {
+                Ok(response) if attempt < ATTEMPTS && response.status().is_server_error() => pause(attempt).await,
+                Err(error) if attempt < ATTEMPTS && error.kind() == HttpErrorKind::Request => pause(attempt).await,
+                outcome => break outcome.map_err(unanswered)?,
+            }
+            attempt += 1;
+        };
         let code = response.status();
         let chunks = response.into_body().bytes_stream().try_collect::<Vec<Bytes>>().await;
         let body = String::from_utf8_lossy(&chunks.map_err(unanswered)?.concat()).into_owned();

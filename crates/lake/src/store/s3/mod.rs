@@ -97,3 +97,36 @@ impl S3 {
         Bucket::new(name, &self.address, keys, connections, builder)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use landfall_core::config::parse;
+
+    use super::bucket::Condition;
+    use super::*;
+
+    #[tokio::test]
+    async fn each_kind_of_request_is_sent_again_after_a_reset() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            for (number, mut client) in listener.incoming().flatten().enumerate() {
+                // To close a socket with bytes unread resets it.
+                client.peek(&mut [0]).unwrap();
+                if number % 2 == 1 {
+                    BufReader::new(&client).lines().find(|line| line.as_ref().unwrap().is_empty());
+                    let answer = "HTTP/1.1 200 OK\r\netag: new\r\nconnection: close\r\ncontent-length: 4\r\n\r\n<a/>";
+                    client.write_all(answer.as_bytes()).unwrap();
+                }
+            }
+        });
+        let section = format!("endpoint = 'http://{endpoint}'\nregion = 'r'\naccess_key = 'a'\nsecret_key = 's'");
+        let bucket = connect(Some(&parse(&section).unwrap())).unwrap().unwrap().bucket("b").unwrap();
+        assert_eq!(bucket.put_if("/a", Condition::ETag("old"), "".into()).await.unwrap().unwrap(), "new");
+        bucket.delete("/a").await.unwrap();
+        bucket.abort_uploads("/a").await.unwrap();
+    }
+}

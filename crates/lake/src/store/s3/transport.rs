@@ -1,11 +1,12 @@
 //! Gives `object_store` the HTTP client and the hashes that the rest of landfall uses.
 
+use async_trait::async_trait;
 use landfall_core::error::{Error, Result};
 use landfall_net::tls::Tls;
 use object_store::ClientOptions;
 use object_store::client::{
-    CryptoProvider, DigestAlgorithm, DigestContext, HmacContext, HttpClient, HttpConnector, Signer, SigningAlgorithm,
-    SpawnService,
+    CryptoProvider, DigestAlgorithm, DigestContext, HmacContext, HttpClient, HttpConnector, HttpError, HttpErrorKind,
+    HttpRequest, HttpResponse, HttpService, Signer, SigningAlgorithm, SpawnService,
 };
 use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
@@ -33,12 +34,27 @@ impl Connections {
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy()
             .user_agent(concat!("landfall/", env!("CARGO_PKG_VERSION")));
-        let client = builder.build().map_err(Error::setup)?;
+        let client = Resendable(builder.build().map_err(Error::setup)?);
         let client = match runtime.clone() {
             Some(runtime) => HttpClient::new(SpawnService::new(client, runtime)),
             None => HttpClient::new(client),
         };
         Ok(Self { client, runtime })
+    }
+}
+
+/// `object_store` sends only some requests again after a broken connection, but all of landfall's may be. MinIO breaks
+/// one each time that it refuses a write without reading it.
+#[derive(Clone, Debug)]
+struct Resendable(reqwest::Client);
+
+#[async_trait]
+impl HttpService for Resendable {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        HttpService::call(&self.0, request).await.map_err(|error| match error.kind() {
+            HttpErrorKind::Interrupted | HttpErrorKind::Unknown => HttpError::new(HttpErrorKind::Request, error),
+            _ => error,
+        })
     }
 }
 
