@@ -150,7 +150,7 @@ fn each_topic_has_columns_and_a_ledger_of_its_own(store: Store) {
     let pipeline = Pipeline::new(1);
     let spout = "spout = { topic_pattern = '$NAME-.*', format = 'json' }";
     pipeline.define(&format!("name = '$NAME'\n{spout}\n[sinks.out]\n{}format = 'json'", store.keys("out/{_topic}")));
-    let records = [("$NAME-a", json!({ "a": 1 })), ("$NAME-b", json!({ "b": "two" }))];
+    let records = [("$NAME-a", json!({ "a": "one" })), ("$NAME-b", json!({ "b": "two" }))];
     for (topic, record) in &records {
         kafka::create_topic(&pipeline.fill(topic), 1, &[]);
         send(&pipeline.fill(topic), 0, [record.clone()]);
