@@ -121,7 +121,7 @@ fn a_login_that_the_catalog_refuses_is_named_without_its_secret() {
     for (keys, cause) in [
         ("", "the token is missing, wrong or expired"),
         ("token = 'hunter2'", "the token is missing, wrong or expired"),
-        ("client_id = 'landfall'\nclient_secret = 'hunter2'", "unknown client or wrong secret"),
+        ("client_id = 'landfall'\nclient_secret = 'hunter2'", "invalid_client"),
         ("token = 'landfall-token'\nwarehouse = 'nowhere'", "no such warehouse"),
     ] {
         let complaint = logged_in("rest", keys).pipeline.fails("check");

@@ -180,10 +180,12 @@ fn another_engine_changes_the_columns_during_a_run() {
         let record = |id: u64| [json!({ "id": id, "a": "a", "b": "b", "later": "later" })];
         let process = lake.pipeline.start();
         lake.await_landed(record(1));
-        for change in
-            [["add-column", "later string"], ["drop-column", "b"], ["widen", "id long"], ["move-first", "later"]]
-        {
-            lake.table.run(change[0], &change[1..]);
+        for [command, column] in [["add-column", "later string"], ["drop-column", "b"], ["widen", "id long"]] {
+            lake.table.run(command, &[column]);
+        }
+        // The metastore lets no engine put a column in the place of one of another type.
+        if catalog == "rest" {
+            lake.table.run("move-first", &["later"]);
         }
         lake.await_landed(record(2));
         // The name now means another field id.

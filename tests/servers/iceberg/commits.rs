@@ -195,7 +195,9 @@ fn a_quiet_table_gets_no_snapshot() {
         lake.await_landed(ids(0..10));
         let before = lake.table.snapshots();
         (10..13).for_each(|id| lake.await_landed(ids(id..id + 1)));
-        process.stop();
         assert_eq!(lake.table.snapshots(), before, "{catalog}");
+        process.stop();
+        // A REST catalog can store the positions only with a snapshot, so they wait for the end.
+        assert_eq!(lake.table.snapshots().len() - before.len(), usize::from(catalog == "rest"));
     }
 }
