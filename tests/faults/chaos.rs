@@ -174,7 +174,8 @@ impl Storm {
             _ => links.iter().map(|link| link.enter(|| start(&pipeline))).collect(),
         };
         let calm = AtomicBool::new(false);
-        let tables = Vec::from_iter(self.sinks.iter().filter_map(|sink| sink.iceberg_table(&pipeline)));
+        let tables =
+            Vec::from_iter(self.sinks.iter().filter_map(|sink| sink.iceberg_table(&pipeline)).filter(rival::can_share));
         let (count, tally, rivals) = scope(|threads| {
             let rivals = Vec::from_iter(tables.iter().map(|table| threads.spawn(|| rival::work(table, &calm))));
             let producing = threads.spawn(|| produce(&pipeline, &calm));

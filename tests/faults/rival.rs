@@ -18,6 +18,12 @@ pub struct Rival {
     compactions: u32,
 }
 
+/// On Derby, Hive 4.0.1 stops granting any lock for minutes if Java's client waits for one while another is asked for.
+pub fn can_share(table: &Table) -> bool {
+    table.catalog == "rest"
+        || std::env::var("SANDBOX_VARIANTS").is_ok_and(|variants| variants.contains("hive/postgresql"))
+}
+
 /// Until `calm`, and until it has compacted once. It may lose a race, or meet a server that is down.
 pub fn work(table: &Table, calm: &AtomicBool) -> Rival {
     let (mut rival, mut spare_rounds) = (Rival::default(), 20);

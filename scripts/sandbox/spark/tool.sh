@@ -6,7 +6,7 @@ tool_spark() {
     local dir="$STATE/spark" jars
     jars=$(classpath spark)
     mkdir -p "$dir"
-    printf '%s\n' rootLogger.level=off >"$dir/log4j2.properties"
+    printf '%s\n' rootLogger.level=off rootLogger.appenderRef.none.ref=none appender.none.{type=Null,name=none} >"$dir/log4j2.properties"
     exec env -C "$dir" SPARK_LOCAL_IP=127.0.0.1 java -Xmx2g "${SMALL_JVM[@]}" -XX:ReservedCodeCacheSize=256m -cp "$dir:$jars" \
         --add-opens=java.base/{java.{lang,lang.invoke,io,net,nio,util,util.concurrent},sun.{nio.ch,util.calendar}}"=ALL-UNNAMED" \
         -Dfile.encoding=UTF-8 -Duser.timezone=UTC -Daws.disableEc2Metadata=true \

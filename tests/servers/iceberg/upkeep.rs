@@ -63,27 +63,24 @@ fn anothers_table_is_looked_after_only_when_we_are_told_to() {
 
 #[test]
 fn what_a_tag_or_a_branch_needs_stays() {
-    for catalog in ["hive", "rest"] {
-        let lake = forgetful(catalog);
-        let process = lake.pipeline.start();
-        commit_each(&lake, 0..2);
-        lake.table.run("tag", &["audited"]);
-        commit_each(&lake, 2..4);
-        lake.table.run("branch", &["trial"]);
-        lake.table.run("append", &[r#"{"id": 100}"#, "trial"]);
-        commit_each(&lake, 4..15);
-        process.stop();
-        lake.pipeline.run_to_end();
+    let lake = forgetful("rest");
+    let process = lake.pipeline.start();
+    commit_each(&lake, 0..2);
+    lake.table.run("tag", &["audited"]);
+    commit_each(&lake, 2..4);
+    lake.table.run("branch", &["trial"]);
+    lake.table.run("append", &[r#"{"id": 100}"#, "trial"]);
+    commit_each(&lake, 4..15);
+    process.stop();
+    lake.pipeline.run_to_end();
 
-        assert!(lake.table.files("id = 0")[0]["records"].as_u64().unwrap() >= 10, "the tagged files were not merged");
-        assert!(lake.table.snapshots().len() <= 7, "nothing has expired");
-        let of =
-            |name| Vec::from_iter(lake.table.run("scan", &["", name]).iter().map(|row| row["id"].as_u64().unwrap()));
-        assert_each_once("the tag", of("audited"), 0..2);
-        assert_each_once("the branch", of("trial"), (0..4).chain([100]));
-        lake.assert_holds(0..15);
-        assert_eq!(lake.table.orphans(), [""; 0]);
-    }
+    assert!(lake.table.files("id = 0")[0]["records"].as_u64().unwrap() >= 10, "the tagged files were not merged");
+    assert!(lake.table.snapshots().len() <= 7, "nothing has expired");
+    let of = |name| Vec::from_iter(lake.table.run("scan", &["", name]).iter().map(|row| row["id"].as_u64().unwrap()));
+    assert_each_once("the tag", of("audited"), 0..2);
+    assert_each_once("the branch", of("trial"), (0..4).chain([100]));
+    lake.assert_holds(0..15);
+    assert_eq!(lake.table.orphans(), [""; 0]);
 }
 
 #[test]
