@@ -25,37 +25,42 @@ pub async fn in_turn(
     table: &TableName,
     work: impl AsyncFnOnce(i64) -> Result<()>,
 ) -> Result<()> {
-    take_turn(metastore, "alter", table, work).await
+    with_lock(metastore, lock_name("alter", table), async |txn, _| work(txn).await).await
 }
 
-/// The same for those who update and delete its rows. They may alter it in their turn.
+/// The same for those who update and delete its rows. They may alter it in their turn. It ends `txn`, which the caller
+/// has opened under its own label, so that its successor can tell when that is left behind.
 pub async fn in_turn_to_update(
     metastore: Arc<dyn Metastore>,
     table: &TableName,
-    work: impl AsyncFnOnce(i64) -> Result<()>,
+    txn: i64,
+    work: impl AsyncFnOnce() -> Result<()>,
 ) -> Result<()> {
-    take_turn(metastore, "update", table, work).await
+    hold_lock(metastore, txn, lock_name("update", table), async |_, _| work().await).await
 }
 
-async fn take_turn(
-    metastore: Arc<dyn Metastore>,
-    purpose: &str,
-    table: &TableName,
-    work: impl AsyncFnOnce(i64) -> Result<()>,
-) -> Result<()> {
-    // A table's whole name may be too long for a lock's.
-    let checksum = landfall_core::token::checksum(&table.to_string());
-    with_lock(metastore, format!("{purpose}_{:.64}_{:08x}", table.name, checksum), async |txn, _| work(txn).await).await
+/// A table's whole name may be too long for a lock's.
+fn lock_name(purpose: &str, table: &TableName) -> String {
+    format!("{purpose}_{:.64}_{:08x}", table.name, landfall_core::token::checksum(&table.to_string()))
 }
 
-/// The same under the lock of any name. `work` also learns whether the lock was taken away from another.
+/// As `in_turn`, under the lock of any name. `work` also learns whether the lock was taken away from another.
 pub async fn with_lock<T>(
     metastore: Arc<dyn Metastore>,
     name: String,
     work: impl AsyncFnOnce(i64, bool) -> Result<T>,
 ) -> Result<T> {
-    let lock = CommitLock::new(metastore.clone(), name.clone());
     let txn = metastore.open_txn(ALTERING).await?;
+    hold_lock(metastore, txn, name, work).await
+}
+
+async fn hold_lock<T>(
+    metastore: Arc<dyn Metastore>,
+    txn: i64,
+    name: String,
+    work: impl AsyncFnOnce(i64, bool) -> Result<T>,
+) -> Result<T> {
+    let lock = CommitLock::new(metastore.clone(), name.clone());
     // An alter of thousands of partitions takes its time.
     let keep_alive = async {
         loop {

@@ -118,7 +118,8 @@ impl MirrorWriter {
             drop(index);
             return transactions.commit(&self.owner, positions, None).await;
         }
-        let update = async |turn| {
+        let turn = transactions.open(&self.owner, "turn").await?;
+        let update = async || {
             let (txn, snapshot) = begin_update(warehouse, &self.owner, &self.table, turn).await?;
             let deltas = match transactions.keep_alive(txn.id, self.stage(&mut index, &txn, &snapshot, net)).await {
                 Ok(deltas) => deltas,
@@ -132,7 +133,7 @@ impl MirrorWriter {
             compaction_watch.look(files.as_ref(), &deltas.targets).await;
             Ok(())
         };
-        in_turn_to_update(metastore.clone(), name, update).await
+        in_turn_to_update(metastore.clone(), name, turn, update).await
     }
 
     /// Writes the transaction's files.
