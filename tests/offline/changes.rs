@@ -81,6 +81,43 @@ async fn each_commit_of_random_changes_leaves_a_table_equal_to_a_map() {
 
 const DEBEZIUM: &str = "{ type = 'debezium', primary_key = ['id'] }";
 
+/// The lines that `landfall try` prints for an HBase sink behind `bolt`, from Debezium's events as `op`, `id` and `name`.
+fn tried(bolt: &str, events: &[(&str, u8, &str)]) -> Vec<String> {
+    let event = |&(op, id, name): &(&str, u8, &str)| {
+        let row = json!({"id": id, "name": name.replace('_', "__debezium_unavailable_value"), "note": "n"});
+        format!("{}\n", json!({"op": op, "before": row, "after": row}))
+    };
+    let sink = "sinks.out = { type = 'hbase', table = 't', row_key = '_primary_key', family = 'f', fields = ['name', 'note'] }";
+    let toml = pipeline(DEBEZIUM, &format!("bolts = [{{ {bolt} }}]\n{sink}"));
+    landfall("try pipeline.toml", &toml, String::from_iter(events.iter().map(event))).lines()
+}
+
+#[test]
+fn a_row_that_a_bolt_drops_is_deleted_unless_it_could_never_have_passed() {
+    let events =
+        [("c", 1, "spam"), ("u", 1, "spam"), ("d", 1, "spam"), ("u", 1, "_"), ("u", 1, "ham"), ("d", 2, "ham")];
+    let has = |lines: &[String], start: &str| lines.iter().any(|line| line.starts_with(start));
+    for (bolt, last) in [
+        ("type = 'filter', where = \"id = 1 AND name <> 'spam'\"", "6 filter id = 1"),
+        ("type = 'cleanse', field = 'name', drop_containing = ['spam']", "6 delete 2"),
+    ] {
+        let lines = tried(bolt, &events);
+        assert_eq!(lines[2..5], ["2 delete 1", "3 delete 1", "5 update 1 ham n"]);
+        assert!(has(&lines, last) && has(&lines, "rejected: 1 row"), "{lines:?}");
+        assert!(lines.iter().any(|line| line.ends_with("the change lacks the value of `name`")), "{lines:?}");
+    }
+    let lines = tried("type = 'filter', where = \"_op <> 'delete' AND _before.id = 1\"", &events);
+    assert!(has(&lines, "4 partial update 1 NULL n") && has(&lines, "dropped: 2 rows"), "{lines:?}");
+}
+
+#[test]
+fn a_value_is_kept_with_what_it_is_made_of() {
+    let select =
+        |name: &str| tried(&format!("type = 'select', fields = ['id', \"{name} AS name\", 'note']"), &[("u", 1, "_")]);
+    assert_eq!(select("coalesce(name, 'none')")[2], "1 partial update 1 NULL n");
+    assert!(select("concat(name, note)").contains(&"rejected: 1 row".to_owned()));
+}
+
 #[test]
 fn what_cannot_be_right_on_changes_is_refused() {
     let hbase = "sinks.out = { type = 'hbase', table = 't', family = 'f', row_key = 'id' }";

@@ -1,18 +1,21 @@
-//! A database's changes, mirrored in HBase, Solr and Kafka, and logged in HDFS.
+//! A database's changes, mirrored in HBase, Solr and Kafka, logged in HDFS, and replayed.
 
 use std::collections::BTreeMap;
+use std::fs;
 
 use rdkafka::Message;
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::support::source::{FORMATS, Record, SCHEMA, Source};
-use crate::support::{DEAD_LETTERS, Pipeline, assert_contains, hdfs, kafka, sandbox};
+use crate::support::{DEAD_LETTERS, Pipeline, assert_contains, hdfs, iceberg, kafka, sandbox};
 
 const HBASE: &str = "[sinks.rows]\ntype = 'hbase'\ntable = '$NAME'\nrow_key = 'CAST(id AS STRING)'\nfamily = 'f'
     fields = ['name', 'note']\ncreate = true\n";
 const SOLR: &str =
     "[sinks.search]\ntype = 'solr'\ncollection = '$NAME'\nid = 'id'\nfields = ['name AS name_s', 'note AS note_s']\n";
+const TABLES: &str = "[sinks.warehouse]\ntype = 'hive'\ntable = '$NAME'\ncreate = true\ncommit_interval = '1s'
+    [sinks.lake]\ntype = 'iceberg'\ntable = 'default.$NAME_lake'\ncreate = true\ncommit_interval = '1s'\n";
 const LOG: &str = "[sinks.log]\ntype = 'hdfs'\npath = '/$NAME/log'\nformat = 'json'\n";
 
 /// The `name` and the `note` of each id.
@@ -150,9 +153,16 @@ fn a_topic_gets_keys_and_tombstones_and_files_get_the_log() {
 
 #[test]
 fn a_replayed_change_never_undoes_a_later_one() {
-    let pipeline = pipeline("debezium", 1, &[HBASE, SOLR]);
-    pipeline
-        .overlay("bolts = [{ type = 'select', fields = ['*', \"CAST(if(name = 'bad', name, '1') AS INT) AS one\"] }]");
+    let pipeline = pipeline("debezium", 1, &[HBASE, SOLR, TABLES]);
+    // A replay cannot read the letters in a file that the pipeline still has open.
+    let in_kafka = "dead_letters = { type = 'kafka', topic = '$NAME-letters', create = true }\n";
+    pipeline.define(
+        &fs::read_to_string(pipeline.folder().join("pipeline.toml"))
+            .unwrap()
+            .replace(&pipeline.fill(DEAD_LETTERS), in_kafka),
+    );
+    let picky = "if(CAST(if(name = 'bad', name, '1') AS INT) = 1, name, NULL) AS name";
+    pipeline.overlay(&format!("bolts = [{{ type = 'select', fields = ['id', \"{picky}\", 'note', 'score'] }}]"));
     let replaced = ["c 1 a a", "u 1 bad b", "u 1 c c"];
     let deleted = ["c 2 a a", "u 2 bad b", "d 2 bad b"];
     let partly_replaced = ["c 3 a a", "u 3 bad b", "u 3 c _"];
@@ -164,11 +174,15 @@ fn a_replayed_change_never_undoes_a_later_one() {
     assert_eq!(in_solr(&pipeline.name), table(&[(1, "c", "c"), (3, "c", "a"), (4, "a", "a")]));
 
     pipeline.overlay("");
-    assert_contains(&pipeline.fails("replay"), &["`search` mirrors changes", "Stop the pipeline"]);
+    assert_contains(&pipeline.fails("replay"), &["` mirrors changes", "Stop the pipeline"]);
     running.stop();
     pipeline.ok("replay");
     let expected = table(&[(1, "c", "c"), (3, "c", "b"), (4, "bad", "a"), (5, "c", "b")]);
-    assert_eq!((in_hbase(&pipeline.name), in_solr(&pipeline.name)), (expected.clone(), expected));
+    assert_eq!((in_hbase(&pipeline.name), in_solr(&pipeline.name)), (expected.clone(), expected.clone()));
+    let lake = iceberg::Table::new("hive", &pipeline.fill("$NAME_lake")).rows("");
+    assert_eq!((lake.len(), of_rows(&lake, ["name", "note"])), (4, expected));
+    let in_hive = sandbox::sql(&pipeline.fill("SELECT id, name, note FROM $NAME ORDER BY id"));
+    assert_eq!(in_hive, ["1\tc\tc", "3\tc\tb", "4\tbad\ta", "5\tc\tb"]);
 }
 
 #[test]

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::process::{Child, Command};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::support::{Pipeline, iceberg, kafka, sandbox, wait_for, wait_until};
+
+/// For all three sinks to take over from a killed process.
+const PATIENCE: Duration = Duration::from_secs(400);
 
 const PIPELINE: &str = "
 name = '$NAME'
@@ -108,12 +112,18 @@ fn all_three_tables_equal_the_database_after_kills() {
         } else if round > 2 {
             psql(&format!("UPDATE pgbench_accounts SET note = 'round {round}' WHERE aid % 50 = {round}"));
         }
-        let script =
-            ["--no-vacuum", "--rate=200", "--time=8", "--builtin=tpcb-like", "--file", churn.to_str().unwrap()];
+        let script = [
+            "--no-vacuum",
+            "--rate=200",
+            "--transactions=1000",
+            "--builtin=tpcb-like",
+            "--file",
+            churn.to_str().unwrap(),
+        ];
         let (mut load, reached) = (Running::start(&[&["pgbench"], &script[..], &[name]].concat()), written(&topics[0]));
         // Each kill falls among changes, and after the process has committed some.
         let lag = || kafka::lag(name, &topics[0]);
-        wait_until("some changes have landed", || {
+        wait_for(PATIENCE, "some changes have landed", || {
             written(&topics[0]) > reached + 500 && written(&topics[0]) - lag() > reached
         });
         drop(landfall);
@@ -131,9 +141,7 @@ fn all_three_tables_equal_the_database_after_kills() {
     wait_until("Debezium has sent all", || {
         kafka::values(&kafka::consume(&topics[2])).iter().any(|value| value.contains("the end"))
     });
-    wait_for(std::time::Duration::from_secs(300), "all has landed", || {
-        topics.iter().all(|topic| kafka::lag(name, topic) == 0)
-    });
+    wait_for(PATIENCE, "all has landed", || topics.iter().all(|topic| kafka::lag(name, topic) == 0));
     landfall.stop();
     drop(debezium);
 

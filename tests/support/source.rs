@@ -30,7 +30,7 @@ impl Source {
     /// Changes one row.
     pub fn change(&mut self) -> Vec<Record> {
         let id = self.random.u64(..self.keys);
-        let text = |random: &mut fastrand::Rng| json!((random.u8(..5) > 0).then(|| format!("é\"{}", random.u16(..))));
+        let text = |random: &mut fastrand::Rng| json!((random.u8(..5) > 0).then(|| format!("é\"<&{}", random.u16(..))));
         let (name, note, score) = (text(&mut self.random), text(&mut self.random), self.random.u8(..10));
         let (before, mut after) =
             (self.rows.remove(&id), json!({"id": id, "name": name, "note": note, "score": score}));

@@ -226,8 +226,10 @@ impl Spout {
     /// Adds what the TOML does not show to its checksum.
     pub fn checks(&self, of_toml: u32) -> u32 {
         let mut checksum = flate2::Crc::new();
-        if let Columns::Fixed(decoder) = &self.columns {
-            checksum.update(&decoder.outside_rules());
+        match &self.columns {
+            Columns::Fixed(decoder) => checksum.update(&decoder.outside_rules()),
+            Columns::Changes(reader, _) => checksum.update(&reader.outside_rules()),
+            Columns::Following(..) => {}
         }
         checksum.sum() ^ of_toml
     }

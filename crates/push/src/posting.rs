@@ -27,11 +27,6 @@ pub trait Endpoint {
     fn items(&self, rows: &Rows) -> Result<ArrayRef> {
         OutputFormat::Json.column(&Self::members(rows)?)
     }
-
-    /// What encloses the items.
-    fn brackets(&self) -> [u8; 2] {
-        *b"[]"
-    }
 }
 
 pub struct PostWriter<E> {
@@ -103,8 +98,7 @@ async fn post_all(endpoint: &impl Endpoint, objects: &[&[u8]], batch_size: usize
         }
         let mut batches = Vec::from([(start, next)]);
         while let Some((start, end)) = batches.pop() {
-            let [open, close] = endpoint.brackets();
-            let array = [&[open], &objects[start..end].join(&b',')[..], &[close]].concat();
+            let array = [b"[", &objects[start..end].join(&b',')[..], b"]"].concat();
             match endpoint.post(array.into()).await? {
                 None => {}
                 Some(reason) if end - start == 1 => refusals.push((start, reason)),

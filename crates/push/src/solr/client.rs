@@ -54,9 +54,21 @@ impl Solr {
 
     /// Adds a JSON array of documents, in order. If Solr refuses one, this says why, and others may be missing too.
     pub async fn add(&self, collection: &str, documents: Bytes, visible_within: Duration) -> Result<Option<String>> {
-        let path =
-            format!("{collection}/update?wt=json&commitWithin={}", visible_within.as_millis().min(i32::MAX as u128));
-        let reply = self.0.post_json(&path, documents).await.at(self.label())?;
+        self.update(collection, documents, None, visible_within).await
+    }
+
+    /// The same for any commands, which need not be JSON.
+    pub async fn update(
+        &self,
+        collection: &str,
+        body: Bytes,
+        content_type: Option<&str>,
+        visible_within: Duration,
+    ) -> Result<Option<String>> {
+        let millis = visible_within.as_millis().min(i32::MAX as u128);
+        let mut path = format!("{collection}/update?wt=json&commitWithin={millis}");
+        path.extend(content_type.map(|name| format!("&update.contentType={name}")));
+        let reply = self.0.post_json(&path, body).await.at(self.label())?;
         // Without Solr's own words, the answer is a proxy's, and says nothing of the documents.
         match (reply.status.as_u16(), text_at(&reply, "/error/msg")) {
             // A tolerant update chain takes the other documents, and lists those that it refuses.

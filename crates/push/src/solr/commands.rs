@@ -1,42 +1,99 @@
 //! Changes as Solr's update commands, which it runs in their order.
+//!
+//! A request with an atomic update is in XML. In JSON, Solr takes `{"set": …}` for a child document if its schema has a
+//! field `*`. Any other request is in JSON, since XML cannot hold every character.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryBuilder, RecordBatch};
-use landfall_core::error::Result;
+use arrow::array::{ArrayRef, AsArray, BinaryBuilder};
+use landfall_core::error::{Error, Result};
 use landfall_core::record::Rows;
 use landfall_formats::encode::OutputFormat;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-/// Each row as a member of one JSON object. The first column is the id.
+type Document<'a> = BTreeMap<String, &'a RawValue>;
+
+/// A row, until its request is put together.
+#[derive(Serialize, Deserialize)]
+enum Command<'a> {
+    Add(#[serde(borrow)] &'a RawValue),
+    /// Sets these fields of a document that is there.
+    Update(#[serde(borrow)] Document<'a>),
+    Delete(String),
+}
+
+fn internal(error: serde_json::Error) -> Error {
+    Error::halt(format_args!("internal error: {error}"))
+}
+
+/// Each row as an item for [`request`]. The first column is the id.
 pub fn commands(rows: &Rows) -> Result<ArrayRef> {
     let (documents, mut commands) = (OutputFormat::Json.column(rows)?, BinaryBuilder::new());
     for (row, document) in documents.as_binary::<i32>().iter().flatten().enumerate() {
-        let add = |document: &[u8]| [br#""add":{"doc":"#, document, b"}"].concat();
-        commands.append_value(match &rows.changes {
+        let command = match &rows.changes {
             Some(changes) if changes.is_delete(row) => {
-                let id = Value::from(rows.columns.column(0).as_string::<i32>().value(row));
-                format!(r#""delete":{{"id":{id}}}"#).into_bytes()
+                Command::Delete(rows.columns.column(0).as_string::<i32>().value(row).to_owned())
             }
             Some(changes) if changes.is_partial(row) => {
-                add(&atomic_update(&rows.slice(row..row + 1), |column| !changes.is_absent(column, row))?)
+                let mut fields: Document<'_> = serde_json::from_slice(document).map_err(internal)?;
+                let names = rows.columns.schema_ref().fields().iter().map(|field| field.name()).enumerate();
+                for (_, name) in names.filter(|&(column, _)| changes.is_absent(column, row)) {
+                    fields.remove(name);
+                }
+                Command::Update(fields)
             }
-            _ => add(document),
-        });
+            _ => Command::Add(serde_json::from_slice(document).map_err(internal)?),
+        };
+        commands.append_value(serde_json::to_vec(&command).map_err(internal)?);
     }
     Ok(Arc::new(commands.finish()))
 }
 
-/// Sets the fields that the one row has. With `_version_` 1, Solr refuses that unless it has the document.
-fn atomic_update(row: &Rows, has: impl Fn(usize) -> bool) -> Result<Vec<u8>> {
-    let mut document = br#"{"_version_":1"#.to_vec();
-    for (column, field) in row.columns.schema_ref().fields().iter().enumerate().filter(|&(column, _)| has(column)) {
-        let set = RecordBatch::try_from_iter([("set", row.columns.column(column).clone())])?;
-        let set = OutputFormat::Json.column(&Rows::loose(set))?;
-        let set = set.as_binary::<i32>().value(0);
-        document.extend_from_slice(format!(",{}:", Value::from(field.name().as_str())).as_bytes());
-        document.extend_from_slice(if column == 0 { &set[br#"{"set":"#.len()..set.len() - 1] } else { set });
+/// The body for a JSON array of `commands`, and its content type.
+pub fn request(array: &[u8], id_field: &str) -> Result<(String, &'static str)> {
+    let commands: Vec<Command<'_>> = serde_json::from_slice(array).map_err(internal)?;
+    let as_json = |command: &Command<'_>| match command {
+        Command::Add(document) => Some(format!(r#""add":{{"doc":{document}}}"#)),
+        Command::Delete(id) => Some(format!(r#""delete":{{"id":{}}}"#, Value::from(&**id))),
+        Command::Update(_) => None,
+    };
+    if let Some(members) = commands.iter().map(as_json).collect::<Option<Vec<_>>>() {
+        return Ok((format!("{{{}}}", members.join(",")), "application/json"));
     }
-    document.push(b'}');
-    Ok(document)
+    let elements = commands.iter().map(|command| as_xml(command, id_field));
+    let elements = elements.collect::<serde_json::Result<String>>().map_err(internal)?;
+    Ok((format!("<update>{elements}</update>"), "application/xml"))
+}
+
+fn as_xml(command: &Command<'_>, id_field: &str) -> serde_json::Result<String> {
+    let (fields, is_update) = match command {
+        Command::Delete(id) => return Ok(format!("<delete><id>{}</id></delete>", escaped(id))),
+        Command::Add(document) => (serde_json::from_str(document.get())?, false),
+        Command::Update(fields) => (fields.clone(), true),
+    };
+    // With this version, Solr refuses an update unless it has the document.
+    let mut xml = String::from(if is_update { r#"<field name="_version_">1</field>"# } else { "" });
+    for (name, value) in fields {
+        let mut values: Vec<&RawValue> =
+            if value.get().starts_with('[') { serde_json::from_str(value.get())? } else { vec![value] };
+        values.retain(|value| value.get() != "null");
+        let sets = is_update && name != id_field;
+        let start = format!(r#"<field name="{}"{}"#, escaped(&name), if sets { r#" update="set""# } else { "" });
+        if sets && values.is_empty() {
+            xml += &format!(r#"{start} null="true"/>"#);
+        }
+        for value in values {
+            let text = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
+            xml += &format!("{start}>{}</field>", escaped(&text));
+        }
+    }
+    Ok(format!("<add><doc>{xml}</doc></add>"))
+}
+
+/// A parser would drop a plain carriage return.
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\r', "&#13;")
 }

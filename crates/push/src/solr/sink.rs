@@ -27,7 +27,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::client::Solr;
-use super::commands::commands;
+use super::commands::{commands, request};
 use crate::posting::{Endpoint, PostWriter};
 
 #[derive(Deserialize, JsonSchema)]
@@ -233,17 +233,17 @@ impl Endpoint for Collection {
     async fn post(&self, documents: Bytes) -> Result<Option<String>> {
         // A worker that was frozen and has lost its partitions stops here, before it puts old documents over new ones.
         self.group.fencing_timestamp().await?;
-        let SolrSink { solr, config, .. } = &self.sink;
+        let SolrSink { solr, config, is_mirror } = &self.sink;
+        if *is_mirror {
+            let (body, content_type) = request(&documents, &config.id_field)?;
+            return solr.update(&config.collection, body.into(), Some(content_type), config.visible_within.0).await;
+        }
         solr.add(&config.collection, documents, config.visible_within.0).await
     }
 
     fn items(&self, rows: &Rows) -> Result<ArrayRef> {
         let fields = Self::members(rows)?;
         if self.sink.is_mirror { commands(&fields) } else { OutputFormat::Json.column(&fields) }
-    }
-
-    fn brackets(&self) -> [u8; 2] {
-        if self.sink.is_mirror { *b"{}" } else { *b"[]" }
     }
 
     fn members(rows: &Rows) -> Result<Rows> {

@@ -111,6 +111,11 @@ impl ChangeReader {
         self.fixed.as_ref()
     }
 
+    /// As [`Decoder::outside_rules`].
+    pub fn outside_rules(&self) -> Vec<u8> {
+        if let Values::Listed(decoder) = &self.values { decoder.outside_rules() } else { Vec::new() }
+    }
+
     pub fn guesses(&self) -> Option<&dyn Guesses> {
         let Values::Following(tables) = &self.values else { return None };
         tables.schemas.guesses().map(|_| tables as &dyn Guesses)
