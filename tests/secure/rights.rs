@@ -1,6 +1,7 @@
 //! The rights that `check` lists are enough for a run, and one that is lacking is named.
 
 use crate::realm::{HBASE, HDFS, KAFKA, KEYTAB, pipeline};
+use crate::support::web::{HTTP, Site};
 use crate::support::{Pipeline, Sink, assert_contains, sandbox, table_lines, totals};
 
 const SINKS: [Sink; 3] = [Sink::Synced, Sink::HBase, Sink::Kafka];
@@ -70,4 +71,18 @@ fn the_listed_rights_are_enough_and_a_missing_one_is_named() {
 
     acl("--remove", &["--topic", &pipeline.fill("$NAME-out")], &["publish"]);
     assert_contains(&pipeline.fails("check"), &[&pipeline.fill("$NAME-out: Kafka denies the right to publish")]);
+}
+
+#[test]
+fn a_run_needs_no_right_to_the_topic_of_the_dashboards_reports() {
+    let pipeline = pipeline(&[], &[&KEYTAB.replace("landfall", "guest"), KAFKA]);
+    pipeline.define(&format!("{HTTP}name = '$NAME'\nspout.topics = ['$NAME']\n{}", Sink::Kafka.toml()));
+    let list = table_lines(&pipeline.ok("check --offline"));
+    list.iter().skip_while(|line| !line.starts_with("resource")).skip(1).for_each(|line| grant(line));
+    pipeline.produce(0..50);
+    let process = pipeline.start();
+    let all = Site::of(&process)
+        .await_json("/api/pipeline", "all has landed", |all| all["records"] == 50 && all["trouble"].is_object());
+    assert_contains(&all["trouble"]["message"].to_string(), &[&pipeline.fill("__landfall-$NAME-processes")]);
+    assert_eq!(process.stop().matches("the dashboard lacks the other processes").count(), 1);
 }

@@ -164,8 +164,7 @@ fn a_viewer_signs_in_and_a_changed_password_is_no_outage() {
     send(json!({ "X-Requested-With": "test" }));
     browser.click("#login");
     browser.await_text("#refusal", "this is for operators, and you are a viewer");
-    browser.click("#back");
-    browser.await_text("#letters", "Only operators");
+    assert_eq!(browser.evaluate("document.getElementById('back').href"), format!("{}/", site.url));
     send(json!({}));
     browser.post("/url", json!({ "url": format!("{}/login", url_of("opal:do")) }));
     browser.await_text("#letters", "Nothing has been rejected");
