@@ -76,8 +76,12 @@ impl Pipeline {
         self.file("pipeline.toml", toml);
     }
 
-    /// Replaces the file that is laid over the others.
+    /// Replaces the file that is laid over the others. A first line of `name = '...'` renames the pipeline, as only a
+    /// variable can.
     pub fn overlay(&self, toml: &str) {
+        let renamed = toml.strip_prefix("name = '").and_then(|rest| rest.split_once('\''));
+        let (name, toml) = renamed.unwrap_or(("", toml));
+        self.file("name", name);
         self.file("overlay.toml", toml);
     }
 
@@ -125,6 +129,8 @@ impl Pipeline {
         let mut command = Command::new(&self.program);
         command.envs(super::s3::variables());
         command.env("SSL_CERT_FILE", self.folder().join("trusted.pem")).envs(self.variables.clone());
+        let name = fs::read_to_string(self.folder().join("name")).unwrap();
+        command.envs((!name.is_empty()).then_some(("LANDFALL_NAME", name)));
         command.current_dir(&self.folder).args(self.fill(words).split(' ')).args([
             "--",
             "servers.toml",

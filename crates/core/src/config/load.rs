@@ -32,6 +32,13 @@ impl Layers {
         tree::deserialize(self.0.clone())
     }
 
+    /// The same tree after a change to it.
+    pub fn edited(&self, change: impl FnOnce(&mut serde_json::Value)) -> Result<Self> {
+        let mut all = self.read()?;
+        change(&mut all);
+        serde_json::from_value(all).map(Self).map_err(Error::setup)
+    }
+
     /// Changes with what these sections say, except in the keys `ignored`, and with landfall's version.
     pub fn checksum(&self, sections: &[&str], ignored: &[(&str, &str)]) -> Result<u32> {
         let (mut all, mut checksum) = (self.read::<serde_json::Value>()?, flate2::Crc::new());
@@ -46,12 +53,23 @@ impl Layers {
 }
 
 pub fn load(files: &[PathBuf]) -> Result<Layers> {
-    let mut layers = Config::builder();
+    let (mut layers, mut named) = (Config::builder(), None);
     for path in files {
         let text = std::fs::read_to_string(path).map_err(Error::setup).at(path.display())?;
         let file = File::from_str(&text, FileFormat::Toml);
         // Parsed once here, since the merge would not say which file is broken.
-        file.collect().map_err(without_excerpt).at(path.display())?;
+        let keys = file.collect().map_err(without_excerpt).at(path.display())?;
+        if let Some(name) = keys.get("name").map(Value::to_string) {
+            let (first, known) = named.get_or_insert((path, name.clone()));
+            if *known != name {
+                return Err(Error::setup(format_args!(
+                    "{} is the pipeline {known:?} and {} is {name:?}, but all files of a command are laid over each other \
+                     into one pipeline. Run each by itself. To run one under another name, set LANDFALL_NAME",
+                    first.display(),
+                    path.display(),
+                )));
+            }
+        }
         layers = layers.add_source(file);
     }
     merge(layers.add_source(overrides(
@@ -110,6 +128,19 @@ mod tests {
         let root: Root = merge(Config::builder().add_source(file).add_source(variables)).unwrap().read().unwrap();
         assert_eq!(root.workers, 4);
         assert_eq!(root.hbase.thrift, ["b:1", "c:2"]);
+    }
+
+    #[test]
+    fn two_pipelines_are_not_laid_over_each_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = |(name, text): (&str, &str)| {
+            std::fs::write(folder.path().join(name), text).map(|()| folder.path().join(name)).unwrap()
+        };
+        let files = [("a.toml", "name = 'a'"), ("b.toml", ""), ("c.toml", "name = 'a'"), ("d.toml", "name = 'd'")];
+        let files = files.map(file);
+        assert!(load(&files[..3]).is_ok());
+        let error = load(&files).err().unwrap().to_string();
+        assert!(error.contains(r#"a.toml is the pipeline "a" and"#) && error.contains(r#"d.toml is "d""#), "{error}");
     }
 
     #[test]
