@@ -25,6 +25,7 @@ use landfall_push::solr::{self, SolrConfig};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::cases::{Case, StandIns};
 use crate::clients::Clients;
 use crate::types::{BoltType, DeadLetterType, SinkType};
 use crate::web::HttpConfig;
@@ -51,6 +52,12 @@ pub struct PipelineConfig {
     pub dead_letters: Option<(DeadLetterKeys, DeadLetterType)>,
     /// Serves the dashboard, metrics and probes.
     pub http: Option<HttpConfig>,
+    /// Cases for `landfall test`, each as `[[tests]]`. A run passes over them.
+    #[serde(default)]
+    pub tests: Vec<Case>,
+    /// In a test, no `lookup` asks a server.
+    #[serde(skip)]
+    pub stand_ins: Option<StandIns>,
     /// Changes with anything that may change which records are rejected.
     #[serde(skip)]
     pub checks: u32,
@@ -119,14 +126,14 @@ impl PipelineConfig {
     }
 
     pub fn definition(self, clients: &Clients, limits: Limits) -> Definition {
-        let Self { name, workers, spout, registry, dead_letters, checks, layers, is_offline, .. } = self;
+        let Self { name, workers, spout, registry, dead_letters, checks, layers, is_offline, stand_ins, .. } = self;
         let own_clients = clients.clone();
         Definition {
             name,
             workers,
             spout,
             registry,
-            components: Box::new(move || components(&layers, &own_clients)),
+            components: Box::new(move || components(&layers, &own_clients, stand_ins.as_ref())),
             is_offline,
             dead_letters: dead_letters.map(|(keys, letters)| (keys, letters.plan(clients))),
             checks,
@@ -136,9 +143,12 @@ impl PipelineConfig {
     }
 }
 
-fn components(layers: &Layers, clients: &Clients) -> Result<Components> {
+fn components(layers: &Layers, clients: &Clients, stand_ins: Option<&StandIns>) -> Result<Components> {
     let (PipelineConfig { bolts, sinks, .. }, toml) = (layers.read()?, layers.read::<serde_json::Value>()?);
-    let bolts = bolts.into_iter().map(|(keys, bolt)| {
+    let bolts = bolts.into_iter().map(|(keys, mut bolt)| {
+        if let (BoltType::lookup(lookup), Some(stand_ins)) = (&mut bolt, stand_ins) {
+            lookup.stand_in(stand_ins);
+        }
         let (clients, kind, outline) = (clients.clone(), bolt.name(), bolt.outline());
         UnplannedBolt { kind, keys, outline, plan: Box::new(move |input| bolt.plan(input, &clients)) }
     });

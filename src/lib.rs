@@ -3,6 +3,7 @@
 //! This is a program, driven by a TOML file. `docs/architecture.md` is the map of the crates that it is made of. Here
 //! are its commands, its dashboard, the root of the TOML, and the list of `types`. Only the simulation uses the library.
 
+mod cases;
 mod cli;
 mod clients;
 mod config;

@@ -15,6 +15,9 @@ use landfall_hbase::lookup::{self as table_lookup, Cells};
 use landfall_lake::store::Store;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
+
+use crate::cases::StandIns;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +43,9 @@ pub struct Config {
     key_column: Option<String>,
     /// With `file`: what it holds. By default, its first line decides between JSON and CSV, and gives the delimiter.
     format: Option<ReferenceFormat>,
+    /// In a test: the JSON that is read instead.
+    #[serde(skip)]
+    stand_in: Option<String>,
 }
 
 fn default_cache() -> Interval {
@@ -47,13 +53,27 @@ fn default_cache() -> Interval {
 }
 
 impl Config {
+    /// Has it read a test's rows instead. Without any, a local file is still read, and what is on a server is empty.
+    pub fn stand_in(&mut self, stand_ins: &StandIns) {
+        let rows = self.table.as_ref().or(self.file.as_ref()).and_then(|name| stand_ins.get(name));
+        if rows.is_some() || self.file.as_ref().is_none_or(|name| name.contains("://")) {
+            self.stand_in = Some(json!(rows.cloned().unwrap_or_default()).to_string());
+        }
+    }
+
     pub fn plan(
         self,
         input: &SchemaRef,
         hbase: Client<dyn HBase>,
         hdfs: Client<dyn Store>,
     ) -> Result<Box<dyn AsyncBolt>> {
-        let Self { table, file, row_key, schema, cache, family, cells, cache_size, key_column, format } = self;
+        let Self { table, file, row_key, schema, cache, family, cells, cache_size, key_column, format, stand_in } =
+            self;
+        if let (Some(json), Some(name)) = (stand_in, table.as_ref().or(file.as_ref())) {
+            let (name, key_column) = (format!("lookups.{name}"), key_column.unwrap_or_else(|| "row_key".to_owned()));
+            let config = file_lookup::Config { name, key_column, format: None, row_key, schema, cache: cache.0 };
+            return config.plan(input, Box::new(StandIn(json)));
+        }
         let required = |value: Option<String>, key: &str, with: &str| {
             value.ok_or_else(|| Error::setup(format_args!("{key}: this key is required with `{with}`")))
         };
@@ -85,6 +105,15 @@ fn only_with(other: &str, keys: &[(&str, bool)]) -> Result<()> {
     match keys.iter().find(|(_, is_set)| *is_set) {
         Some((key, _)) => Err(Error::setup(format_args!("{key}: it applies only with `{other}`; remove it"))),
         None => Ok(()),
+    }
+}
+
+struct StandIn(String);
+
+#[async_trait(?Send)]
+impl ReferenceFile for StandIn {
+    async fn read(&self, _: u64) -> Result<Option<Vec<u8>>> {
+        Ok(Some(self.0.clone().into_bytes()))
     }
 }
 

@@ -21,12 +21,14 @@ use crate::web::Server;
 const RIGHTS_HEADER: [&str; 4] = ["resource", "name", "rights needed", "tried"];
 
 /// The rights are listed along a record's way. Other kinds of resource come last.
-const KINDS: [&str; 7] = [
+const KINDS: [&str; 9] = [
     "Kafka topic",
     "Kafka consumergroup",
     "Kafka transactionalid",
     "HDFS path, recursive",
     "HDFS path",
+    "local folder",
+    "S3 prefix",
     "Hive table",
     "HBase table",
 ];

@@ -2,6 +2,8 @@
 
 mod allocator;
 mod audit;
+mod backfill;
+mod cases;
 mod check;
 mod infer;
 mod init;
@@ -10,12 +12,17 @@ mod log;
 mod offsets;
 mod offsets_csv;
 mod operate;
+mod peek;
 mod query;
+mod recognize;
 mod replay;
+mod rows;
 mod run;
+mod sample;
 mod send;
 mod tap;
 mod terminal;
+mod trace;
 mod trial;
 
 use std::backtrace::Backtrace;
@@ -43,29 +50,37 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a commented pipeline to start from
+    /// Write a commented pipeline to start from, or one for a topic that exists
     Init(init::Options),
     /// Run a pipeline until it is stopped
     Run(run::Options),
     /// Validate a pipeline, print its plan and the rights that it needs, and try each server
     Check(check::Options),
-    /// Show what a pipeline makes of the lines of standard input, with no server
+    /// Show what a pipeline makes of the lines of standard input or of a topic's records, and write nothing
     Try(trial::Options),
-    /// Print `format` and `schema` for the JSON or CSV lines of standard input
-    Infer(input::LineOptions),
+    /// Run the pipeline's [[tests]], with no server
+    Test(Pipeline),
+    /// Print `format` and `schema` for the lines of standard input, or for a topic's records
+    Infer(infer::Options),
+    /// Show a topic's latest records, or those from a time or an offset, decoded
+    Peek(peek::Options),
+    /// Show where a record went: each bolt's verdict, each sink's row, and whether that is committed
+    Trace(trace::Options),
     /// Produce the lines of standard input to the spout's topic
     Send(send::Options),
     /// Print the committed values of an aggregate
     Query(query::Options),
     /// Feed the dead letters through the mended pipeline, to the sinks that lack them
     Replay(replay::Options),
+    /// Land a range of time once more in one sink, beside the running pipeline
+    Backfill(backfill::Options),
     /// Show or move the positions of the sinks
     #[command(subcommand)]
     Offsets(offsets::Command),
     /// Check that every record read is accounted for
-    Audit(Positioned),
+    Audit(audit::Options),
     /// Show the state, pace and lag of running processes
-    Status(operate::Processes),
+    Status(operate::StatusOptions),
     /// Have running processes stop reading, and keep their partitions
     Pause(operate::Processes),
     /// Have paused processes read on
@@ -157,7 +172,12 @@ impl Command {
     /// It changes the environment, so no other thread may run.
     unsafe fn adopt_kerberos(&self) -> Result<()> {
         // A mistake in the files is reported by the command, which may have a better one to report first.
-        let config = self.pipeline().and_then(|pipeline| pipeline.config().ok()?.kerberos);
+        let of_servers = |files: Pipeline| files.layers().ok()?.read::<recognize::Servers>().ok()?.kerberos;
+        let config = match self {
+            Self::Init(options) => of_servers(options.servers()),
+            Self::Infer(options) => of_servers(options.servers()),
+            _ => self.pipeline().and_then(|pipeline| pipeline.config().ok()?.kerberos),
+        };
         // SAFETY: the caller vouches for it.
         config.map_or(Ok(()), |config| unsafe { kerberos::adopt(config) })
     }
@@ -178,28 +198,37 @@ impl Command {
             | Self::Try(trial::Options { pipeline, .. })
             | Self::Send(send::Options { pipeline, .. })
             | Self::Replay(replay::Options { pipeline, .. })
-            | Self::Audit(Positioned { pipeline, .. })
-            | Self::Offsets(Show(Positioned { pipeline, .. }) | Forget { pipeline, .. }) => Some(pipeline.clone()),
+            | Self::Peek(peek::Options { pipeline, .. })
+            | Self::Trace(trace::Options { pipeline, .. })
+            | Self::Backfill(backfill::Options { pipeline, .. })
+            | Self::Audit(audit::Options { pipeline: Positioned { pipeline, .. }, .. })
+            | Self::Offsets(Show { pipeline: Positioned { pipeline, .. }, .. } | Forget { pipeline, .. }) => {
+                Some(pipeline.clone())
+            }
             Self::Offsets(Set(options)) => Some(options.pipeline.pipeline.clone()),
             Self::Query(options) => Some(options.pipeline()),
-            Self::Init(_) | Self::Infer(_) | Self::Schema | Self::Completions { .. } => None,
+            Self::Init(_) | Self::Infer(_) | Self::Test(_) | Self::Schema | Self::Completions { .. } => None,
             Self::Status(_) | Self::Pause(_) | Self::Resume(_) | Self::Rebalance(_) | Self::Tap(_) => None,
         }
     }
 
     async fn execute(self) -> Result<()> {
         match self {
-            Self::Init(options) => init::execute(options),
+            Self::Init(options) => init::execute(options).await,
             Self::Run(options) => run::execute(options).await,
             Self::Check(options) => check::execute(options).await,
             Self::Try(options) => trial::execute(options).await,
-            Self::Infer(input) => infer::execute(input),
+            Self::Test(pipeline) => cases::execute(pipeline).await,
+            Self::Infer(options) => infer::execute(options).await,
+            Self::Peek(options) => peek::execute(options).await,
+            Self::Trace(options) => trace::execute(options).await,
+            Self::Backfill(options) => backfill::execute(options).await,
             Self::Send(options) => send::execute(options).await,
             Self::Query(options) => query::execute(options).await,
             Self::Replay(options) => replay::execute(options).await,
             Self::Offsets(command) => offsets::execute(command).await,
-            Self::Audit(pipeline) => audit::execute(pipeline).await,
-            Self::Status(processes) => operate::status(&processes),
+            Self::Audit(options) => audit::execute(options).await,
+            Self::Status(options) => operate::status(&options),
             Self::Pause(processes) => operate::switch(&processes, "pause"),
             Self::Resume(processes) => operate::switch(&processes, "resume"),
             Self::Rebalance(options) => operate::rebalance(&options),

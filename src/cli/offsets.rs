@@ -1,6 +1,5 @@
 //! `landfall offsets`
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -11,14 +10,21 @@ use landfall_core::config::Start;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::metrics::whole_seconds;
 use landfall_engine::operate::offsets::{Move, MoveTo, Scope, SinkOffset, StoredOffsets};
+use serde_json::{Value, json};
 
-use super::terminal::{or_dash, say, table};
+use super::terminal::{confirmed, harmless_json, or_dash, say, table};
 use super::{Pipeline, Positioned, offsets_csv};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Each sink's next offset, lag and last commit, per partition
-    Show(Positioned),
+    Show {
+        #[command(flatten)]
+        pipeline: Positioned,
+        /// Print a line of JSON for each sink and partition
+        #[arg(long)]
+        json: bool,
+    },
     /// Move sinks, after showing what that would skip or repeat. The pipeline must not be running
     Set(SetOptions),
     /// Drop the positions of a sink that is gone from the pipeline
@@ -81,8 +87,12 @@ impl Destination {
 
 pub async fn execute(command: Command) -> Result<()> {
     match command {
-        Command::Show(pipeline) => {
+        Command::Show { pipeline, json } => {
             let sink_offsets = StoredOffsets::take(&pipeline.topology().await?).await?.sink_offsets().await?;
+            if json {
+                sink_offsets.iter().for_each(|offset| say(harmless_json(&standing_json(offset).to_string())));
+                return Ok(());
+            }
             table(
                 &["sink", "partition", "next", "end", "lag", "last commit", ""],
                 sink_offsets.into_iter().map(standing_row),
@@ -96,6 +106,16 @@ pub async fn execute(command: Command) -> Result<()> {
             Ok(())
         }
     }
+}
+
+fn standing_json(SinkOffset { sink, partition, position, end, remark }: &SinkOffset) -> Value {
+    let next = position.as_ref().map(|position| position.next);
+    json!({
+        "sink": sink, "topic": &*partition.topic, "partition": partition.number,
+        "next": next, "end": end, "lag": next.map(|next| end - next),
+        "committed_at": position.as_ref().map(|position| position.committed_at),
+        "remark": Some(remark).filter(|remark| !remark.is_empty()),
+    })
 }
 
 fn standing_row(SinkOffset { sink, partition, position, end, remark }: SinkOffset) -> Vec<String> {
@@ -136,13 +156,4 @@ fn move_row(Move { sink, partition, from, to }: &Move) -> Vec<String> {
         Some(back) => format!("repeats {}", -back),
     };
     vec![sink.clone(), partition.to_string(), or_dash(*from), to.next.to_string(), effect]
-}
-
-fn confirmed() -> Result<bool> {
-    let mut answer = String::new();
-    if std::io::stdin().is_terminal() {
-        eprint!("Go ahead? [y/N] ");
-        std::io::stdin().read_line(&mut answer).map_err(Error::setup)?;
-    }
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

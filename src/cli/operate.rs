@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::Args;
 use landfall_core::error::{Error, Result};
 use landfall_core::metrics::{Fault, whole_seconds};
+use serde_json::json;
 
-use super::terminal::{legible, or_dash, say, table};
+use super::terminal::{harmless_json, legible, or_dash, say, table};
 use crate::web::Client;
 use crate::web::status::Status;
 
@@ -27,8 +28,26 @@ pub struct Rebalance {
     workers: NonZeroU16,
 }
 
-pub fn status(processes: &Processes) -> Result<()> {
+#[derive(Args)]
+pub struct StatusOptions {
+    #[command(flatten)]
+    processes: Processes,
+    /// Print a line of JSON for each process, as /api/status gives it
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn status(StatusOptions { processes, json }: &StatusOptions) -> Result<()> {
     let (statuses, outcome) = processes.ask(|client| client.get(&["api", "status"], &[]));
+    if *json {
+        for (client, status) in &statuses {
+            let mut object = json!(status);
+            object["at"] = json!(client.to_string());
+            say(harmless_json(&object.to_string()));
+        }
+        return outcome;
+    }
+    print_summaries(&statuses);
     if let [(_, status)] = statuses.as_slice() {
         print_sinks(status);
     }
@@ -37,15 +56,22 @@ pub fn status(processes: &Processes) -> Result<()> {
 
 /// `verb` is `pause` or `resume`.
 pub fn switch(processes: &Processes, verb: &str) -> Result<()> {
-    processes.ask(|client| client.post(&["api", verb], &[])).1
+    processes.tell(|client| client.post(&["api", verb], &[]))
 }
 
 pub fn rebalance(Rebalance { processes, workers }: &Rebalance) -> Result<()> {
-    processes.ask(|client| client.post(&["api", "rebalance"], &[("workers", &workers.to_string())])).1
+    processes.tell(|client| client.post(&["api", "rebalance"], &[("workers", &workers.to_string())]))
 }
 
 impl Processes {
-    /// Prints a line for each that answers. One that fails does not keep the others from being asked.
+    /// Prints a line for each that answers.
+    fn tell(&self, call: impl Fn(&Client) -> Result<Status>) -> Result<()> {
+        let (statuses, outcome) = self.ask(call);
+        print_summaries(&statuses);
+        outcome
+    }
+
+    /// One that fails does not keep the others from being asked.
     fn ask(&self, call: impl Fn(&Client) -> Result<Status>) -> (Vec<(&Client, Status)>, Result<()>) {
         let (mut statuses, mut failures) = (Vec::new(), Vec::new());
         for client in &self.at {
@@ -54,11 +80,14 @@ impl Processes {
                 Err(error) => failures.push(error.to_string()),
             }
         }
-        if !statuses.is_empty() {
-            let header = ["pipeline", "at", "state", "workers", "uptime", "records", "per second", "lag", "blocked"];
-            table(&header, statuses.iter().map(|(client, status)| summary(client, status)));
-        }
         (statuses, if failures.is_empty() { Ok(()) } else { Err(Error::outage(failures.join("\nerror: "))) })
+    }
+}
+
+fn print_summaries(statuses: &[(&Client, Status)]) {
+    if !statuses.is_empty() {
+        let header = ["pipeline", "at", "state", "workers", "uptime", "records", "per second", "lag", "blocked"];
+        table(&header, statuses.iter().map(|(client, status)| summary(client, status)));
     }
 }
 

@@ -1,11 +1,12 @@
 //! Results go to standard output, and the progress bar to standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::MultiProgress;
+use landfall_core::error::{Error, Result};
 
 /// Draws only on a terminal.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -22,11 +23,21 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
     table.load_preset(presets::NOTHING).set_header(header).add_rows(&rows);
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
-        if rows.iter().all(|row| row[index] == "-" || row[index].parse::<f64>().is_ok()) {
+        if rows.iter().filter_map(|row| row.get(index)).all(|cell| cell == "-" || cell.parse::<f64>().is_ok()) {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }
     say(table.trim_fmt());
+}
+
+/// Asks a person, if there is one.
+pub fn confirmed() -> Result<bool> {
+    let mut answer = String::new();
+    if io::stdin().is_terminal() {
+        eprint!("Go ahead? [y/N] ");
+        io::stdin().read_line(&mut answer).map_err(Error::setup)?;
+    }
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// A table cell for what may be missing.

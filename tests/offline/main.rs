@@ -1,5 +1,6 @@
 //! The commands that need no server, driven as a user would.
 
+mod cases;
 mod changes;
 mod check;
 mod examples;

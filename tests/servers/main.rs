@@ -1,5 +1,6 @@
 //! Tests against the sandbox's servers that leave them running, and so can run side by side.
 
+mod backfill;
 mod bucket;
 mod bucket_keys;
 mod changes;
@@ -28,6 +29,7 @@ mod hive_reads;
 mod hive_tables;
 mod iceberg;
 mod log;
+mod looking;
 mod lookup;
 mod lost_replies;
 mod offsets;

@@ -3,10 +3,12 @@
 //! A sink comes in three steps. Its [`SinkPlan`] is pure and needs no server. Its [`Sink`] is shared
 //! by a process's workers. A [`Writer`] belongs to one worker, and lasts until its first error.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use arrow::array::StringArray;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use indexmap::IndexMap;
@@ -124,6 +126,17 @@ impl Part {
 impl Identity {
     pub fn new(pipeline: &str, sink: &str) -> Self {
         Self { pipeline: pipeline.to_owned(), sink: sink.to_owned(), part: None }
+    }
+
+    /// What one backfill calls a pipeline's name or group.
+    pub fn backfill_of(live: &str, id: u32) -> String {
+        format!("{live}.backfill-{id:08x}")
+    }
+
+    /// In a backfill: the name of the pipeline beside which it runs.
+    pub fn backfilled(&self) -> Option<&str> {
+        let (live, id) = self.pipeline.rsplit_once(".backfill-")?;
+        (id.len() == 8 && u32::from_str_radix(id, 16).is_ok()).then_some(live)
     }
 
     /// That of a worker whose first partition is `lead`.
@@ -270,6 +283,27 @@ pub trait Sink: Send + Sync {
     async fn row_count(&self) -> Result<(Positions, Option<RowCount>)> {
         Ok((self.stored().await?, None))
     }
+
+    /// As `row_count`, for each *place*: a folder or a partition, which users may delete as a whole. It may leave out those
+    /// that are not `wanted`. The rows that the sink has written under the names of `other_runs` count too.
+    async fn count_places(
+        &self,
+        _other_runs: &[String],
+        _wanted: Option<&BTreeSet<String>>,
+    ) -> Result<Option<Counted>> {
+        let (positions, rows) = self.row_count().await?;
+        Ok(rows.map(|rows| Counted { positions, places: [(String::new(), rows)].into(), is_shared: true }))
+    }
+
+    /// `None` if the output is all one place, whose name is empty.
+    async fn placer(&self) -> Result<Option<Placer>> {
+        Ok(None)
+    }
+
+    /// For a backfill that has committed all its rows. It may be called again.
+    async fn finish_backfill(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A worker's consumer group, for as long as one assignment lasts.
@@ -295,3 +329,14 @@ pub struct RowCount {
     /// Rows in files that are still open. Those cannot be read, so this is what the sink committed.
     pub open: u64,
 }
+
+/// What is really in a sink's output, as of its stored positions.
+pub struct Counted {
+    pub positions: Positions,
+    pub places: BTreeMap<String, RowCount>,
+    /// Whether these are all rows of a table, which others may write too.
+    pub is_shared: bool,
+}
+
+/// Names the place of each prepared row.
+pub type Placer = Box<dyn Fn(&Rows) -> Result<StringArray>>;

@@ -11,6 +11,7 @@ use landfall_api::topic_id;
 use landfall_core::error::{Error, Locate, Result, suggest};
 use landfall_core::record::Partition;
 
+use crate::backfilling::Backfilling;
 use crate::plan::{Plan, Routing, TaskPlan};
 use crate::routed::Routed;
 
@@ -22,12 +23,13 @@ pub struct Topology {
     pub kafka: Arc<dyn Kafka>,
     /// By the name under which each keeps its positions.
     pub sinks: BTreeMap<String, Box<dyn Sink>>,
+    pub(crate) backfilling: Option<Backfilling>,
 }
 
 impl Topology {
     pub fn new(plan: Plan) -> Result<Self> {
         let kafka = plan.kafka.clone()?;
-        let mut topology = Self { plan, kafka, sinks: BTreeMap::new() };
+        let mut topology = Self { plan, kafka, sinks: BTreeMap::new(), backfilling: None };
         for task in topology.plan.stages.iter().flat_map(|stage| &stage.tasks) {
             topology.sinks.insert(task.name.clone(), topology.bind(task, &task.name)?);
         }

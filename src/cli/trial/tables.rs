@@ -1,17 +1,17 @@
 //! A trial for people: a table for each sink, one of the dropped and one of the rejected.
 
-use arrow::array::BinaryArray;
 use indexmap::IndexMap;
 use landfall_core::error::Result;
 use landfall_engine::operate::trial::StageRun;
 use landfall_engine::plan::Plan;
-use landfall_formats::encode::as_bytes;
 
-use super::{Landed, is_end, landed, line, losses, preview};
+use super::{Input, Landed, Origin, is_end, landed, losses, origin, preview};
+use crate::cli::rows::{cells, names};
 use crate::cli::terminal::{legible, or_dash, say, table};
 
 pub struct Tables<'a> {
     plan: &'a Plan,
+    input: Input,
     most_rows: usize,
     /// By title.
     sections: IndexMap<String, Section>,
@@ -25,39 +25,42 @@ struct Section {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(plan: &'a Plan, most_rows: usize) -> Self {
+    pub fn new(plan: &'a Plan, input: Input, most_rows: usize) -> Self {
         let ends = (0..plan.nodes.len()).filter(|&node| is_end(plan, node));
-        Self { plan, most_rows, sections: ends.map(|node| (title(plan, node), Section::default())).collect() }
+        Self { plan, input, most_rows, sections: ends.map(|node| (title(plan, node), Section::default())).collect() }
     }
 
     pub fn add(&mut self, stage_run: &StageRun) -> Result<()> {
-        let plan = self.plan;
+        let (plan, input) = (self.plan, self.input);
+        let heading = if input == Input::Lines { "line" } else { "record" };
+        let label = |origin: Origin<'_>| match input {
+            Input::Lines => or_dash(origin.map(|(_, line)| line)),
+            Input::Topic => or_dash(origin.map(|(partition, offset)| format!("{partition}:{offset}"))),
+        };
         for Landed { node, record_type, sink, rows } in landed(plan, stage_run) {
-            let mut title = title(plan, node);
             if rows.is_empty() {
                 continue;
-            } else if !record_type.is_empty() {
-                self.sections.shift_remove(&title);
-                title += &format!(", {}", legible(record_type));
+            }
+            let mut title = title(plan, node);
+            // Each topic may have columns of its own.
+            let topic =
+                if input == Input::Topic && plan.spout.follows_records() { &*rows.source.partition.topic } else { "" };
+            for own in [topic, record_type].into_iter().filter(|own| !own.is_empty()) {
+                self.sections.shift_remove(&self::title(plan, node));
+                title += &format!(", {}", legible(own));
             }
             let (section, room) = self.count(title, rows.len());
             let rows = preview(sink, &rows.slice(0..room))?;
-            let names = rows.columns.schema_ref().fields().iter().map(|field| legible(field.name()));
-            section.header = ["line".to_owned()].into_iter().chain(names).collect();
-            let columns: Vec<BinaryArray> = rows.columns.columns().iter().map(as_bytes).collect::<Result<_>>()?;
-            let mut columns = Vec::from_iter(columns.iter().map(BinaryArray::iter));
-            for row in 0..rows.len() {
-                let cells = columns.iter_mut().map(|column| legible(column.next().flatten().unwrap_or(b"NULL")));
-                section
-                    .shown
-                    .push([or_dash(line(plan, &rows.source, rows.origin(row)))].into_iter().chain(cells).collect());
+            section.header = [vec![heading.to_owned()], names(&rows)].concat();
+            for (row, cells) in cells(&rows)?.into_iter().enumerate() {
+                section.shown.push([vec![label(origin(plan, &rows.source, rows.origin(row)))], cells].concat());
             }
         }
         for (title, losses) in losses(plan, stage_run) {
             let (section, room) = self.count(title.to_owned(), losses.len());
-            section.header = ["line", "component", "reason"].map(str::to_owned).into();
+            section.header = [heading, "component", "reason"].map(str::to_owned).into();
             for loss in &losses[..room] {
-                section.shown.push(vec![or_dash(loss.line), loss.component.to_owned(), legible(loss.reason)]);
+                section.shown.push(vec![label(loss.origin), loss.component.to_owned(), legible(loss.reason)]);
             }
         }
         Ok(())

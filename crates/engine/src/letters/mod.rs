@@ -6,6 +6,6 @@ pub mod pointers;
 pub mod rejects;
 pub mod repeats;
 pub mod stored;
-mod successors;
+pub mod successors;
 pub mod unwrap;
-mod withdrawn;
+pub mod withdrawn;

@@ -15,6 +15,7 @@ use landfall_core::clock;
 use landfall_core::config::Start;
 use landfall_core::error::{Error, Locate, Result};
 
+use super::journal::{self, Backfill};
 use crate::letters::copy;
 use crate::plan::{Plan, Source, cut};
 use crate::topology::{Topology, check_sink_names};
@@ -23,8 +24,14 @@ use crate::topology::{Topology, check_sink_names};
 const OFFSETS_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// What a replay calls a pipeline's name or group.
-fn name_for(live: &str) -> String {
+pub(super) fn name_for(live: &str) -> String {
     format!("{live}.replay")
+}
+
+/// The names under which a pipeline's sinks and dead letters are written: its own, its replay's, and each backfill's.
+pub(super) fn runs(pipeline: &str, backfills: &[Backfill]) -> Vec<String> {
+    let backfills = backfills.iter().map(|backfill| backfill.name_for(pipeline));
+    [pipeline.to_owned(), name_for(pipeline)].into_iter().chain(backfills).collect()
 }
 
 /// The replay to `sinks`, or to all if none is named.
@@ -46,7 +53,7 @@ pub fn topology(mut plan: Plan, sinks: &[String]) -> Result<Topology> {
 }
 
 /// The letters' own topic, or else the one that they are copied to.
-fn topic(plan: &Plan) -> Result<String> {
+pub(super) fn topic(plan: &Plan) -> Result<String> {
     let letters = plan.dead_letters.as_ref();
     let letters =
         letters.ok_or_else(|| Error::setup("the pipeline has no [dead_letters], so it has none to replay"))?;
@@ -66,7 +73,7 @@ pub async fn gather(topology: &Topology) -> Result<()> {
         if !exists {
             copy::create_topic(kafka, &topic).await?;
         }
-        let pipelines = [plan.name.clone(), plan.identity.clone()];
+        let pipelines = runs(&plan.name, &journal::read(kafka, &plan.name).await?);
         copy::copy(kafka, &topic, &**files, &pipelines).await.at(DEAD_LETTERS)?;
     } else if exists {
         refuse_if_forgotten(topology).await?;

@@ -30,9 +30,9 @@ impl<'a> Trial<'a> {
     }
 
     /// With the last batch, totals are passed on and all windows close.
-    pub async fn run(&mut self, batch: RawBatch, is_last: bool) -> Result<Vec<StageRun>> {
+    pub async fn run(&mut self, batch: Arc<RawBatch>, is_last: bool) -> Result<Vec<StageRun>> {
         let plan = self.plan;
-        let mut stage_runs = vec![stage_run(plan, None, Arc::new(batch)).await?];
+        let mut stage_runs = vec![stage_run(plan, None, batch).await?];
         if let Some(reject) = stage_runs[0].flow.barrier(&(0..i64::MAX)) {
             return Err(barred(&stage_runs[0].flow.source, reject));
         }
@@ -52,7 +52,7 @@ impl<'a> Trial<'a> {
     }
 }
 
-async fn stage_run(plan: &Plan, feeder: Option<&Stateful>, batch: Arc<RawBatch>) -> Result<StageRun> {
+pub(super) async fn stage_run(plan: &Plan, feeder: Option<&Stateful>, batch: Arc<RawBatch>) -> Result<StageRun> {
     let ends = plan.sinks_fed_by(feeder).into_iter().chain(feeder.map(|bolt| bolt.output));
     let mut nodes = plan.paths(ends);
     let flow = Flow::trial(plan, &nodes, batch).await?;

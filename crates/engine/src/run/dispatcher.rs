@@ -4,6 +4,7 @@
 //! ready again, the `readers` go back for it, and the others skip what they already have.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +22,10 @@ use super::backoff::{Backoff, PATIENT, persist};
 use super::flows::Flows;
 use super::inbox::{Demand, Inbox};
 use super::readers::Readers;
-use crate::flow::Omissions;
+use crate::backfilling::Backfilling;
+use crate::flow::{Flow, Omissions};
 use crate::group::Committer;
+use crate::lettered::RecordId;
 use crate::letters::change::Change;
 use crate::letters::pointers;
 use crate::letters::rejects::{self, Letters};
@@ -74,7 +77,11 @@ impl<'a> Dispatcher<'a> {
 
     pub async fn run(self) -> Result<Infallible> {
         let (stage, committer, letters) = (self.assignment.stage, self.committer, self.letters);
-        if let Some(change) = self.inherit().await? {
+        if let Some(Backfilling { sink, lettered, .. }) = &self.assignment.run.topology.backfilling {
+            lettered
+                .iter()
+                .for_each(|(record, parts)| letters.change().let_stand(*sink, record.clone(), parts.clone()));
+        } else if let Some(change) = self.inherit().await? {
             letters.change.get_or_init(|| change);
         }
         let adopting = async {
@@ -167,10 +174,31 @@ impl<'a> Dispatcher<'a> {
         self.outputs.iter().for_each(|output| output.inbox.arrived.notify_one());
     }
 
+    /// Keeps a backfill from repeating the letters that it could not read.
+    fn presume_letters(&self, backfilling: &Backfilling, flow: &Flow, nodes: &[usize], span: &Range<i64>) {
+        let (plan, change, sink) = (&self.assignment.run.topology.plan, self.letters.change(), backfilling.sink);
+        for (node, reject) in flow.rejects(nodes, span) {
+            let record = RecordId::of(&flow.source, reject.record);
+            if backfilling.presumes_letter(node, &record)
+                && !change.lettered().covers(plan, sink, &flow.source, node, reject)
+            {
+                tracing::warn!(
+                    "offset {} of {} is rejected, and is taken to have a letter in the pipeline's open file: {:?}",
+                    record.offset,
+                    record.partition,
+                    reject.reason
+                );
+                change.let_stand(sink, record, plan.parts(node, &reject.parts));
+            }
+        }
+    }
+
     async fn hand_out(&mut self, batch: Arc<RawBatch>) -> Result<()> {
         let Assignment { run, stage, .. } = self.assignment;
         let plan = &run.topology.plan;
+        let backfilling = run.topology.backfilling.as_ref();
         let batch = match &stage.source {
+            Source::Spout if let Some(backfilling) = backfilling => backfilling.pick(&batch),
             Source::Spout | Source::StateInput { .. } => batch,
             Source::StateResults { state, .. } => unwrap_records(state, batch).at(&stage.group.subscription)?,
             Source::DeadLetters => {
@@ -184,7 +212,10 @@ impl<'a> Dispatcher<'a> {
         };
         let omissions = match stage.source {
             Source::DeadLetters => run.repeats.omissions.clone(),
-            _ => Omissions { lettered: self.letters.change().lettered(), ..Omissions::default() },
+            _ => Omissions {
+                lettered: self.letters.change().lettered(),
+                replaced: backfilling.map(|backfilling| backfilling.replaced.clone()).unwrap_or_default(),
+            },
         };
         let Some(flow) = self.flows.run(&batch, omissions).await?.map(Rc::new) else {
             self.wake_tasks();
@@ -224,6 +255,9 @@ impl<'a> Dispatcher<'a> {
         });
         let early = Vec::from_iter(stage.nodes.iter().copied().filter(|&node| !plan.is_async(node)));
         run.count(stage, &early, &flow, from..to)?;
+        if let Some(backfilling) = backfilling {
+            self.presume_letters(backfilling, &flow, &early, &(from..to));
+        }
 
         for (Output { task, inbox, async_bolts }, cursor) in self.outputs.iter().zip(cursors()) {
             let Some(cursor) = cursor.filter(|&cursor| cursor < to) else { continue };

@@ -11,6 +11,9 @@ use crate::topology::Topology;
 
 /// Where the partitions end. A sink that stands beyond that must not pass for one that is done.
 pub async fn find_ends(topology: &Topology, topics: &Topics) -> Result<Offsets> {
+    if let Some(backfilling) = &topology.backfilling {
+        return Ok(backfilling.ends.clone());
+    }
     let (partitions, mut records) = (topics.partitions(), Vec::new());
     // First, since other processes may be moving on.
     for stage in topology.plan.stages.iter().filter(|stage| stage.source.written_by().is_none()) {

@@ -60,6 +60,11 @@ impl Completion {
         late
     }
 
+    /// Whether a folder whose time ends at `end` is complete, and has got no file since.
+    pub fn has_declared(&self, folder: &str, end: i64) -> bool {
+        Some(end) <= self.declared && !self.awaited.contains_key(folder)
+    }
+
     /// Returns the folders that got a file since they were found complete. Those stay awaited.
     pub fn declare(&mut self, folders: &[(String, Awaited)]) -> Vec<String> {
         let mut late = Vec::new();

@@ -38,6 +38,7 @@ pub struct Folder {
     pub tables: Option<Tables>,
     pub settings: Arc<FolderSettings>,
     pub ledger: Ledger,
+    pub identity: Identity,
     /// Each open writer holds a clone.
     pub writers: Arc<()>,
     /// If the sink has a ledger for each topic and type: what the paths of their folders start with.
@@ -54,7 +55,7 @@ impl Folder {
     pub fn new(
         servers: &Servers,
         settings: Arc<FolderSettings>,
-        Identity { pipeline, sink, part }: &Identity,
+        identity @ Identity { pipeline, sink, part }: &Identity,
     ) -> Result<Self> {
         // A topic's name can be too long for a folder's.
         let tag = part.as_ref().map(|part| (part.source(), checksum(&part.source())));
@@ -67,6 +68,7 @@ impl Folder {
         };
         Ok(Self {
             ledger: Ledger::new(store.clone(), format!("{hidden}/ledger")),
+            identity: identity.clone(),
             writers: Arc::default(),
             parts_stem: part.is_some().then(|| format!("{}/{HIDDEN}/{pipeline}.{sink}@", settings.layout.root)),
             default_prefix: settings.config.prefix.is_none().then(|| format!("{pipeline}-{sink}")),
@@ -88,6 +90,7 @@ impl Folder {
             tables: None,
             settings: self.settings.clone(),
             ledger: Ledger::new(self.store.clone(), format!("{hidden}/ledger")),
+            identity: self.identity.clone(),
             writers: Arc::default(),
             parts_stem: None,
             default_prefix: None,
@@ -100,6 +103,11 @@ impl Folder {
     /// The process's writers share `memory` evenly.
     pub fn memory_per_writer(&self) -> usize {
         self.settings.config.memory.0 as usize / (Arc::strong_count(&self.writers) - 1).max(1)
+    }
+
+    /// The sink in another run: a replay, a backfill, or the pipeline beside one of those. It is as a `sibling`.
+    pub fn of_run(&self, run: &str) -> Self {
+        self.sibling(&format!("{}/{HIDDEN}/{run}.{}", self.settings.layout.root, self.identity.sink))
     }
 
     /// A file is stored as the folder that it was created in says.

@@ -12,7 +12,7 @@ use landfall_api::claims::Claim;
 use landfall_api::dead_letters::{DeadLetters, LetterStorage};
 use landfall_api::kafka::Kafka;
 use landfall_api::rights::Rights;
-use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, RowCount, Sink, SinkPlan};
+use landfall_api::sink::{ConsumerGroup, Counted, Guarantee, Identity, Input, Placer, Sink, SinkPlan};
 use landfall_api::writer::Writer;
 use landfall_api::{Client, Limits};
 use landfall_core::error::{Error, Result};
@@ -29,7 +29,7 @@ use super::root::{Folder, Servers};
 use super::rotation::FileNamer;
 use super::row_count;
 use super::settings::FolderSettings;
-use super::success::SuccessWriter;
+use super::success::{self, SuccessWriter};
 use super::writer::FileWriter;
 use crate::hive::metastore::Metastore;
 use crate::hive::rights::TableResource;
@@ -267,7 +267,15 @@ impl Sink for FolderSink {
         Ok(self.0.ledger.read().await?.claims.positions())
     }
 
-    async fn row_count(&self) -> Result<(Positions, Option<RowCount>)> {
-        row_count::take(&self.0).await.map(|(positions, row_count)| (positions, Some(row_count)))
+    async fn count_places(&self, other_runs: &[String], wanted: Option<&BTreeSet<String>>) -> Result<Option<Counted>> {
+        row_count::take(&self.0, other_runs, wanted).await.map(Some)
+    }
+
+    async fn placer(&self) -> Result<Option<Placer>> {
+        Ok(row_count::placer(&self.0))
+    }
+
+    async fn finish_backfill(&self) -> Result<()> {
+        success::restore(&self.0).await
     }
 }

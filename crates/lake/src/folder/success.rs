@@ -69,7 +69,8 @@ impl SuccessWriter {
     pub async fn check(&mut self) -> Result<()> {
         let (at, state) = (clock::now(), self.folder.ledger.read().await?);
         self.next_check = None;
-        if state.completion.awaited.is_empty() {
+        // A backfill knows nothing of how far the pipeline itself has come. It only notes its folders, for `restore`.
+        if state.completion.awaited.is_empty() || self.folder.identity.backfilled().is_some() {
             return Ok(());
         }
         // Without Kafka's answer the folders just wait, and the open files need not be dropped.
@@ -96,7 +97,7 @@ impl SuccessWriter {
         if complete.is_empty() {
             return Ok(());
         }
-        each(complete, async |(folder, _)| self.write(folder).await).await?;
+        each(complete, async |(folder, _)| write(&self.folder, &self.owner, folder).await).await?;
         let declare = |state: &mut LedgerState| Ok(state.completion.declare(complete));
         for late in self.folder.ledger.update(declare).await? {
             self.warn_of_late(&late);
@@ -108,16 +109,25 @@ impl SuccessWriter {
         let path = self.folder.final_path(folder);
         tracing::warn!("late records go into {path}, whose time has been declared complete");
     }
+}
 
-    /// Over an earlier one, whose time then tells of late records.
-    async fn write(&self, folder: &str) -> Result<()> {
-        let (store, folder) = (&self.folder.store, self.folder.final_path(folder));
-        // Users may move finished folders away.
-        if store.length(&folder).await?.is_none() {
-            return Ok(());
-        }
-        let staged = self.folder.staged_path(&staged_name(&self.owner, token::fresh()));
-        store.create(&staged).await?.close(&staged).await?;
-        store.replace(&staged, &format!("{folder}/{NAME}")).await
+/// After a backfill: marks those of its folders that the pipeline had found complete. It sees to the others itself.
+pub async fn restore(root: &Folder) -> Result<()> {
+    let (Some(live), Some(_)) = (root.identity.backfilled(), &root.settings.config.success_file) else { return Ok(()) };
+    let (own, live, owner) = (root.ledger.read().await?, root.of_run(live).ledger.read().await?, Owner::fresh());
+    let mut folders = own.complete_folders(i64::MAX);
+    folders.retain(|(folder, awaited)| live.completion.has_declared(folder, awaited.end));
+    each(&folders, async |(folder, _)| write(root, &owner, folder).await).await.map(drop)
+}
+
+/// Over an earlier one, whose time then tells of late records.
+async fn write(root: &Folder, owner: &Owner, folder: &str) -> Result<()> {
+    let (store, folder) = (&root.store, root.final_path(folder));
+    // Users may move finished folders away.
+    if store.length(&folder).await?.is_none() {
+        return Ok(());
     }
+    let staged = root.staged_path(&staged_name(owner, token::fresh()));
+    store.create(&staged).await?.close(&staged).await?;
+    store.replace(&staged, &format!("{folder}/{NAME}")).await
 }

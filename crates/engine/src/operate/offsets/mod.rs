@@ -94,6 +94,18 @@ impl<'a> StoredOffsets<'a> {
         Ok(self.copies(task).into_iter().chain(stored.into_iter().flatten()).collect())
     }
 
+    /// Whether the position is in a topic that the pipeline reads, and not in an earlier one of that name.
+    pub(super) fn is_current(&self, partition: &Partition, position: &Position) -> bool {
+        self.topics.0.get(&partition.topic).is_some_and(|topic| topic_id::is_same(&topic.id, &position.topic_id))
+    }
+
+    /// Those of a task's positions that are so.
+    pub(super) fn current(&self, task: &str) -> Result<Positions> {
+        let mut positions = self.positions(task)?;
+        positions.retain(|partition, position| self.is_current(partition, position));
+        Ok(positions)
+    }
+
     async fn bounds(&self, start: Start) -> Result<Offsets> {
         self.topology.kafka.offsets_at(&self.partitions, start).await
     }

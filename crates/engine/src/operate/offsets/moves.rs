@@ -128,9 +128,7 @@ impl StoredOffsets<'_> {
                 None => self.positions(other)?,
             },
         };
-        let current = positions.into_iter().filter(|(partition, position)| {
-            self.topics.0.get(&partition.topic).is_some_and(|topic| topic_id::is_same(&topic.id, &position.topic_id))
-        });
+        let current = positions.into_iter().filter(|(partition, position)| self.is_current(partition, position));
         Ok(current.map(|(partition, position)| (partition, position.next)).collect())
     }
 

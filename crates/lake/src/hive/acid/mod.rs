@@ -11,6 +11,7 @@ mod hidden_file;
 mod mirror;
 mod partitions;
 mod placing;
+mod row_count;
 mod sink;
 mod stored_value;
 mod table;

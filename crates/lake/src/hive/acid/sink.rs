@@ -1,5 +1,6 @@
 //! Plans the sink, prepares its rows, and opens it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use landfall_api::access::Access;
 use landfall_api::changes;
 use landfall_api::claims::Claim;
 use landfall_api::rights::Rights;
-use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPlan};
+use landfall_api::sink::{ConsumerGroup, Counted, Guarantee, Identity, Input, Placer, Sink, SinkPlan};
 use landfall_api::writer::Writer;
 use landfall_api::{Client, Limits};
 use landfall_core::error::{Locate, Result};
@@ -19,6 +20,7 @@ use super::compaction::CompactionWatch;
 use super::config::{AcidSettings, Config};
 use super::mirror::{Indexes, Mirror};
 use super::partitions;
+use super::row_count;
 use super::transactions::Transactions;
 use super::warehouse::Warehouse;
 use super::writer::DeltaWriter;
@@ -194,5 +196,13 @@ impl Sink for HiveSink {
 
     async fn stored(&self) -> Result<Positions> {
         self.0.transactions.positions().await
+    }
+
+    async fn count_places(&self, _: &[String], wanted: Option<&BTreeSet<String>>) -> Result<Option<Counted>> {
+        row_count::take(&self.0, wanted).await.map(Some)
+    }
+
+    async fn placer(&self) -> Result<Option<Placer>> {
+        row_count::placer(&self.0).await
     }
 }
