@@ -237,3 +237,22 @@ fn hives_rows_are_counted_through_compactions_deletes_and_a_backfill() {
     assert_contains(&pipeline.ok("audit"), &["full: counted 200 rows", &format!("{} has been deleted", place(0))]);
     assert_contains(&pipeline.ok(&format!("audit {}", hours(1..3))), &["full: counted 200 rows", "\nevery record"]);
 }
+
+#[test]
+fn sinks_whose_columns_follow_the_records_are_backfilled_and_named_as_not_counted() {
+    let pipeline = Pipeline::new(1);
+    pipeline.define(
+        "name = '$NAME'\nspout = { topics = ['$NAME'], format = 'json' }
+         sinks.files = { type = 'hdfs', path = '/$NAME/files/h={_timestamp:%Y%m%d%H}' }
+         sinks.topic = { type = 'kafka', topic = '$NAME-out', value = 'id', create = true, start = 'earliest' }",
+    );
+    produce(&pipeline, [0, 1, 2].map(|hour| (hour, format!(r#"{{"id": "{hour}"}}"#))));
+    pipeline.run_to_end();
+    hdfs::delete(&folder(&pipeline, 1));
+    for sink in ["files", "topic"] {
+        pipeline.ok(&format!("backfill --sink {sink} {} --yes", hours(1..2)));
+    }
+    assert_eq!([0, 1, 2].map(|hour| ids(&pipeline, hour)), [[0], [1], [2]]);
+    assert_eq!(kafka::values(&kafka::consume(&pipeline.fill("$NAME-out"))), ["0", "1", "2", "1"]);
+    assert_contains(&pipeline.ok("audit"), &["for `files`, `topic`, by the totals alone"]);
+}

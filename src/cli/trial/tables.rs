@@ -76,7 +76,9 @@ impl<'a> Tables<'a> {
 
     pub fn print(self) {
         let would_stop = self.plan.dead_letters.is_none() && self.sections["rejected"].count > 0;
-        for (title, Section { header, shown, count }) in self.sections {
+        let mut sections = Vec::from_iter(self.sections);
+        sections.sort_by_key(|(title, _)| ["dropped", "rejected"].iter().position(|last| last == title));
+        for (title, Section { header, shown, count }) in sections {
             say(format_args!("{title}: {count} {}", if count == 1 { "row" } else { "rows" }));
             if !shown.is_empty() {
                 let hidden = count - shown.len();

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use landfall_api::sink::{Counted, Identity, Placer, RowCount, Sink};
+use landfall_api::sink::{Counted, Guarantee, Identity, Placer, RowCount, Sink};
 use landfall_api::task_name::TaskName;
 use landfall_core::config::Start;
 use landfall_core::error::{Kind, Result};
@@ -73,6 +73,8 @@ impl<'a> Examiner<'a> {
         } else if task.sink.topic().is_none() && (task.sink.key_column().is_some() || task.sink.primary_key().is_some())
         {
             Ok(Err("it keeps one row for each key".to_owned()))
+        } else if task.guarantee() != Guarantee::OwnStore {
+            Ok(Err(CANNOT_COUNT.to_owned()))
         } else {
             match (range, self.node()) {
                 (None, _) => self.by_totals().await,
