@@ -227,6 +227,21 @@ mod tests {
     }
 
     #[test]
+    fn format_1_opens_and_a_newer_one_is_refused() {
+        let json = include_str!("../../../../../tests/data/formats/2/iceberg-positions.json");
+        let (mut table, key) = (table(&[]), LedgerKey::new(Identity::new("p", "lake"), false));
+        table.properties.insert(key.property.clone(), json.to_owned());
+        assert_eq!(Ledger::read(&table, &key.property).unwrap().positions(&key), Positions::new());
+        table.table_uuid = "63088121-18e4-43eb-ad4f-b6db453e7a8c".to_owned();
+        let ledger = Ledger::all(&table).unwrap().remove(0);
+        assert_eq!(Vec::from_iter(ledger.positions(&key).values().map(|position| position.next)), [3000]);
+        assert!(ledger.is_live(&Owner::of("b3643c7abd8e461289c01a7caf422039")));
+        assert_eq!(ledger.to_json().unwrap(), json);
+        table.properties.insert(key.property.clone(), json.replace(r#""landfall":1"#, r#""landfall":2"#));
+        assert!(Ledger::all(&table).err().unwrap().to_string().contains("newer landfall"));
+    }
+
+    #[test]
     fn a_rollback_is_told_from_expiry() {
         for (snapshots, is_rolled_back) in [
             (&[(1, None), (2, Some(1)), (3, Some(2))][..], false),
