@@ -55,6 +55,12 @@ pub trait Writer {
     async fn sweep(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Comes last, once all is committed, for work that goes on beside the writer. At the end of the input it may finish
+    /// that, and can be cancelled; it is then called again, to stop it soon.
+    async fn close(&self, _kind: CommitKind) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -92,6 +92,12 @@ impl Outlet<'_> {
             Self::Tables(tables) => tables.sweep().await,
         }
     }
+
+    /// All is saved by now, so a failure is only logged.
+    pub async fn close(&self, kind: CommitKind) {
+        let outcomes = futures::future::join_all(self.writers().into_iter().map(|writer| writer.close(kind))).await;
+        outcomes.into_iter().filter_map(Result::err).for_each(|error| tracing::debug!("{error}"));
+    }
 }
 
 /// Of the rows of several types of record: the index of those that come first in `span`, and the offset at which any

@@ -10,6 +10,7 @@ use landfall_core::error::Result;
 use landfall_core::sync::lock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::catalog::{Catalog, HiveCatalog, Rest, RestCatalog};
@@ -90,13 +91,16 @@ impl Lakehouse {
         now + interval - Duration::from_nanos(passed as u64)
     }
 
-    /// Says whether it has started the job, which it does not while another of the table is under way.
-    pub(super) async fn start_upkeep(&self, table: &Arc<SharedTable>, job: Job) -> Result<bool> {
-        let (Ok(mut progress), table) = (table.upkeep.clone().try_lock_owned(), table.clone()) else {
-            return Ok(false);
-        };
-        let work =
-            move || async move { job.run(&table.name, &table.group.committer, &mut progress).await }.boxed_local();
-        self.runner.start(work).await.map(|()| true)
+    pub(super) async fn start_upkeep(
+        &self,
+        table: Arc<SharedTable>,
+        job: Job,
+        mut progress: OwnedMutexGuard<Progress>,
+    ) -> Result<()> {
+        self.runner
+            .start(move || {
+                async move { job.run(&table.name, &table.group.committer, &mut progress).await }.boxed_local()
+            })
+            .await
     }
 }

@@ -1,5 +1,6 @@
 //! Plans the sink, prepares its rows, and opens it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use landfall_api::access::Access;
 use landfall_api::changes::Mirror;
 use landfall_api::claims::Claim;
 use landfall_api::rights::Rights;
-use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, RowCount, Sink, SinkPlan};
+use landfall_api::sink::{ConsumerGroup, Counted, Guarantee, Identity, Input, Placer, Sink, SinkPlan};
 use landfall_api::writer::Writer;
 use landfall_core::error::{Locate, Result};
 use landfall_core::record::{Account, Positions, Reads, Rows};
@@ -21,7 +22,7 @@ use super::config::Config;
 use super::files::Folders;
 use super::group_commit::{Action, Request};
 use super::lakehouse::{CatalogKind, Lakehouse};
-use super::row_count::count_rows;
+use super::row_count::{count_rows, placer};
 use super::table::{Ledger, LedgerKey};
 use super::target::{Settings, Target};
 use super::writer::TableWriter;
@@ -167,16 +168,14 @@ impl IcebergSink {
         Ok((positions, target.fit(table).await?.table))
     }
 
-    async fn count(&self) -> Result<(Positions, Option<RowCount>)> {
-        let Some(table) = self.0.committer().catalog.load().await? else {
-            return Ok((Positions::new(), Some(RowCount::default())));
+    async fn count(&self, wanted: Option<&BTreeSet<String>>) -> Result<Option<Counted>> {
+        let (committer, key) = (self.0.committer(), &self.0.key);
+        let Some(table) = committer.catalog.load().await? else {
+            return Ok(Some(Counted { positions: Positions::new(), places: BTreeMap::new(), is_shared: true }));
         };
-        let positions = Ledger::read(&table.metadata, &self.0.key.property)?.positions(&self.0.key);
-        if self.0.settings.primary_key.is_some() {
-            return Ok((positions, None));
-        }
-        let counted = count_rows(&self.0.committer().contents, &table.metadata).await?;
-        Ok((positions, counted.map(|partitions| RowCount { counted: partitions.values().sum(), open: 0 })))
+        let positions = Ledger::read(&table.metadata, &key.property)?.positions(key);
+        let places = count_rows(&committer.contents, &table.metadata, wanted).await?;
+        Ok(places.map(|places| Counted { positions, places, is_shared: true }))
     }
 }
 
@@ -203,7 +202,12 @@ impl Sink for IcebergSink {
         Ok(Ledger::read(&table.metadata, &self.0.key.property).at(self.0.place())?.positions(&self.0.key))
     }
 
-    async fn row_count(&self) -> Result<(Positions, Option<RowCount>)> {
-        self.count().await.at(self.0.place())
+    async fn count_places(&self, _: &[String], wanted: Option<&BTreeSet<String>>) -> Result<Option<Counted>> {
+        self.count(wanted).await.at(self.0.place())
+    }
+
+    async fn placer(&self) -> Result<Option<Placer>> {
+        let Some(table) = self.0.committer().catalog.load().await.at(self.0.place())? else { return Ok(None) };
+        self.0.compare(&table.metadata, None).and_then(|mapping| placer(&table.metadata, mapping)).at(self.0.place())
     }
 }

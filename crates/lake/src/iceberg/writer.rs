@@ -10,6 +10,7 @@ use landfall_api::claims::Owner;
 use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Wait, Writer};
 use landfall_core::error::{Error, Kind, Locate, Result};
 use landfall_core::record::{Partition, Positions, Rows};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout};
 
 use super::catalog::Table;
@@ -19,12 +20,14 @@ use super::group_commit::{Action, Commit, Request};
 use super::mirror::{PendingChanges, PrimaryKey, RowIndex};
 use super::table::Ledger;
 use super::target::{Fit, Target};
-use super::upkeep::Job;
+use super::upkeep::{Job, Progress};
 
 /// How long a commit waits at most for the other workers' files.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Where positions cannot be stored without a snapshot, those that have passed only records without rows wait so long.
 const QUIET_COMMIT: Duration = Duration::from_secs(3600);
+/// How much later than its interval says a commit may come.
+const LATENESS: Duration = Duration::from_secs(10);
 /// A process that ends in the middle of a commit leaves the table locked for a while.
 const CLOSING_TIME: Duration = Duration::from_secs(3);
 /// How many changed rows are sorted into files at a time.
@@ -40,7 +43,6 @@ pub struct TableWriter {
     refusals: Refusals,
     /// Since when its positions are ahead of the table's.
     unstored_since: Option<Instant>,
-    last_commit: Option<CommitKind>,
     /// Whether the orphans of those that it has deposed have been seen to.
     has_swept: Cell<bool>,
 }
@@ -64,10 +66,9 @@ impl TableWriter {
             batch: None,
             refusals: Refusals::default(),
             unstored_since: None,
-            last_commit: None,
             has_swept: Cell::new(false),
         };
-        writer.start_upkeep(writer.table.clone()).await.map(|()| writer)
+        writer.offer_upkeep(writer.table.clone()).await.map(|()| writer)
     }
 
     /// The table is read anew, since anyone may have altered it.
@@ -168,62 +169,48 @@ impl TableWriter {
             }
             Err(error) => return Err(error),
         }
-        if kind.is_last() { Ok(()) } else { self.start_upkeep(self.table.clone()).await }
+        if kind.is_last() { Ok(()) } else { self.offer_upkeep(self.table.clone()).await }
     }
 
-    fn job(&self, table: Arc<Table>) -> Result<Option<Job>> {
-        let (settings, key) = (&self.target.settings, &self.target.key);
-        if !self.target.maintains(&table.metadata) {
-            return Ok(None);
-        }
-        // In charge is the owner of the first partition among those that have committed lately.
-        let (positions, commit_interval) =
-            (Ledger::read(&table.metadata, &key.property)?.positions(key), settings.config.commit_interval.0);
-        let lately = positions.values().map(|position| position.committed_at).max().unwrap_or(0)
-            - 3 * commit_interval.as_millis() as i64
-            - 10_000;
-        let first = positions.iter().find(|(_, position)| position.committed_at >= lately);
-        Ok(Some(Job {
-            author: self.author.clone(),
-            table,
-            is_mirror: settings.primary_key.is_some(),
-            commit_interval,
-            is_in_charge: self.last_commit == Some(CommitKind::EndOfInput)
-                || first.is_some_and(|(partition, _)| *partition == self.lead),
-            follows_claim: !self.has_swept.get(),
-        }))
+    /// Whether this is the owner of the first partition among those that have committed lately.
+    fn is_in_charge(&self, table: &Table) -> Result<bool> {
+        let (interval, key) = (self.target.settings.config.commit_interval.0, &self.target.key);
+        let positions = Ledger::read(&table.metadata, &key.property)?.positions(key);
+        let latest = positions.values().map(|position| position.committed_at).max().unwrap_or(0);
+        let lately = latest - (3 * interval + LATENESS).as_millis() as i64;
+        Ok(positions
+            .iter()
+            .find(|(_, position)| position.committed_at >= lately)
+            .is_some_and(|(first, _)| *first == self.lead))
     }
 
-    async fn start_upkeep(&self, table: Arc<Table>) -> Result<()> {
-        if let Some(job) = self.job(table)?.filter(|job| job.is_in_charge || job.follows_claim)
-            && self.target.settings.lakehouse.start_upkeep(&self.target.shared, job).await?
-        {
-            self.has_swept.set(true);
+    async fn start_upkeep(
+        &self,
+        table: Arc<Table>,
+        progress: OwnedMutexGuard<Progress>,
+        is_in_charge: bool,
+    ) -> Result<()> {
+        let settings = &self.target.settings;
+        let (is_mirror, commit_interval) = (settings.primary_key.is_some(), settings.config.commit_interval.0);
+        if !self.target.maintains(&table.metadata) || (!is_in_charge && self.has_swept.get()) {
+            return Ok(());
         }
-        Ok(())
+        let follows_claim = !self.has_swept.replace(true);
+        let job = Job { author: self.author.clone(), table, is_mirror, commit_interval, is_in_charge, follows_claim };
+        settings.lakehouse.start_upkeep(self.target.shared.clone(), job, progress).await
+    }
+
+    /// Unless some is under way.
+    async fn offer_upkeep(&self, table: Arc<Table>) -> Result<()> {
+        let Ok(progress) = self.target.shared.upkeep.clone().try_lock_owned() else { return Ok(()) };
+        let is_in_charge = self.is_in_charge(&table)?;
+        self.start_upkeep(table, progress, is_in_charge).await
     }
 
     async fn look_after(&self) -> Result<()> {
-        let (shared, key) = (&self.target.shared, &self.target.key);
-        match self.last_commit {
-            // No one would come after a run to the end.
-            Some(CommitKind::EndOfInput) => {
-                let mut progress = shared.upkeep.lock().await;
-                if let Some(job) = self.job(shared.group.committer.load().await?)? {
-                    job.run(&shared.name, &shared.group.committer, &mut progress).await;
-                }
-            }
-            Some(CommitKind::Closing) => {
-                self.author.close();
-                timeout(CLOSING_TIME, shared.upkeep.lock()).await.ok();
-            }
-            Some(CommitKind::Regular) | None => {
-                let table = shared.group.committer.load().await?;
-                Ledger::read(&table.metadata, &key.property)?.check_history(key, &table.metadata, -1)?;
-                self.start_upkeep(table).await?;
-            }
-        }
-        Ok(())
+        let (table, key) = (self.target.committer().load().await?, &self.target.key);
+        Ledger::read(&table.metadata, &key.property)?.check_history(key, &table.metadata, -1)?;
+        self.offer_upkeep(table).await
     }
 }
 
@@ -272,12 +259,25 @@ impl Writer for TableWriter {
     }
 
     async fn commit(&mut self, positions: &Positions, kind: CommitKind) -> Result<()> {
-        self.last_commit = Some(kind);
         self.store(positions, kind).await.at(self.target.place())
     }
 
     async fn sweep(&self) -> Result<()> {
         self.look_after().await.at(self.target.place())
+    }
+
+    async fn close(&self, kind: CommitKind) -> Result<()> {
+        let upkeep = &self.target.shared.upkeep;
+        if kind == CommitKind::EndOfInput {
+            // No one would come after a run to the end.
+            let progress = upkeep.clone().lock_owned().await;
+            self.start_upkeep(self.target.committer().load().await?, progress, true).await?;
+            drop(upkeep.lock().await);
+        } else {
+            self.author.close();
+            timeout(CLOSING_TIME, upkeep.lock()).await.ok();
+        }
+        Ok(())
     }
 }
 

@@ -197,6 +197,10 @@ impl<'a> SinkTask<'a> {
                     // All is saved by now, and the next owner sweeps too.
                     open.outlet.sweep().await.unwrap_or_else(|error| tracing::debug!("{error}"));
                 }
+                if is_at_end {
+                    self.assignment.closing.run_until_cancelled(open.outlet.close(CommitKind::EndOfInput)).await;
+                }
+                open.outlet.close(CommitKind::Closing).await;
                 return Ok(());
             }
             if open.moved_at.is_some() && self.inbox.is_hurried.take() {

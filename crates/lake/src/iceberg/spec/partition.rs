@@ -1,6 +1,8 @@
 //! Partition specs, and the types of their values.
 
 use landfall_core::error::{Error, Result};
+use landfall_core::record::Timestamp;
+use landfall_core::record::timestamp::SECOND;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -62,5 +64,37 @@ impl Partitioning {
             schema: schemas().find(has_sources).unwrap_or(current).clone(),
             fields: spec.fields.iter().map(typed).collect::<Result<_>>()?,
         })
+    }
+
+    /// For people, such as `at_day=2026-03-01/id_bucket=3`.
+    pub fn describe(&self, values: &[Option<Literal<'_>>]) -> String {
+        let spell = |value: &Literal<'_>, (transform, kind): (Transform, Primitive)| {
+            let number = match value {
+                Literal::Number(number) => *number,
+                Literal::Float(_) => return value.as_float().map(|float| float.to_string()),
+                Literal::Bytes(bytes) if kind == Primitive::String => {
+                    return Some(String::from_utf8_lossy(bytes).into_owned());
+                }
+                Literal::Bytes(bytes) => return Some(bytes.escape_ascii().to_string()),
+            };
+            let time = |unit: i64| Some(Timestamp::from_count(number as i64, unit)?.time());
+            Some(match (transform, kind) {
+                (Transform::Year, _) => (1970 + number).to_string(),
+                (Transform::Month, _) => format!("{}-{:02}", 1970 + number.div_euclid(12), number.rem_euclid(12) + 1),
+                (Transform::Hour, _) => time(3600 * SECOND)?.format("%F-%H").to_string(),
+                (_, Primitive::Date) => time(86_400 * SECOND)?.date().to_string(),
+                (_, Primitive::Timestamp | Primitive::Timestamptz) => time(1000)?.to_string(),
+                (_, Primitive::Decimal(_, scale)) if scale > 0 => format!("{number}e-{scale}"),
+                _ => number.to_string(),
+            })
+        };
+        let fields = self.spec.fields.iter().zip(&self.fields).zip(values).map(|((field, &kind), value)| {
+            format!(
+                "{}={}",
+                field.name,
+                value.as_ref().and_then(|value| spell(value, kind)).as_deref().unwrap_or("null")
+            )
+        });
+        Vec::from_iter(fields).join("/")
     }
 }

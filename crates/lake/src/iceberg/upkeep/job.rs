@@ -41,6 +41,9 @@ impl Job {
     /// A failure costs no rows, and the next job tries again.
     pub async fn run(self, name: &str, committer: &Committer, progress: &mut Progress) {
         progress.swept_at.take_if(|_| self.follows_claim);
+        if self.author.is_closed() {
+            return;
+        }
         let failure = self.attempt(committer, progress).await.err().map(|error| error.to_string());
         if let Some(failure) = failure.as_ref().filter(|_| failure != progress.last_failure && !self.author.is_closed())
         {
