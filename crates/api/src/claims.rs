@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::{Partition, Position, Positions};
+use landfall_core::record::{Partition, Position, Positions, Totals};
 use landfall_core::token;
 use serde::{Deserialize, Serialize};
 
@@ -187,18 +187,20 @@ fn reconcile(partition: &Partition, stored: Option<&Position>, copy: &Position, 
     }
 }
 
-/// The position of one part of a sink that stands at `copy`. Its totals are of its own rows.
+/// The position of one part of a sink that stands at `copy`. Its totals are of its own rows, apart from `repeated`.
 fn follow(stored: Option<&Position>, copy: &Position, group_founded_at: i64) -> Result<Position> {
     let (totals, mut next) = (stored.map(|stored| stored.totals).unwrap_or_default(), copy.next);
     if let Some(stored) = stored.filter(|stored| topic_id::is_same(&stored.topic_id, &copy.topic_id)) {
-        if stored.started_at == copy.started_at || stored.started_at < group_founded_at {
+        // A part may be ahead of its sink, and only a move back asks for repeats.
+        let was_not_sent_back = stored.started_at < copy.started_at && stored.totals.repeated == copy.totals.repeated;
+        if stored.started_at == copy.started_at || stored.started_at < group_founded_at || was_not_sent_back {
             next = next.max(stored.next);
         } else if stored.started_at > copy.started_at {
             // A person has moved the sink since this worker got its partitions.
             return Err(Error::fenced());
         }
     }
-    Ok(Position { next, totals, ..copy.clone() })
+    Ok(Position { next, totals: Totals { repeated: copy.totals.repeated, ..totals }, ..copy.clone() })
 }
 
 /// `sink` has `stored` a position that its consumer group knows nothing of.
@@ -272,6 +274,16 @@ mod tests {
         old.claim(&claim(&[0], Position { topic_id: topic_id::MISSING.into(), ..at(50) }, Trust::Claim)).unwrap();
         for trust in [beside_hbase(), Trust::Group { founded_at: 1 }] {
             assert_eq!(old.clone().claim(&claim(&[0], at(10), trust)).unwrap()[&Partition::new("t", 0)].next, 50);
+        }
+    }
+
+    #[test]
+    fn a_part_that_is_ahead_repeats_its_rows_only_if_the_sink_was_moved_back() {
+        for (repeated, next) in [(0, 50), (5, 10)] {
+            let moved =
+                Position { totals: Totals { repeated, ..Totals::default() }, ..Position::starting(10, "id".into(), 2) };
+            let positions = store_at(50).claim(&claim(&[0], moved, Trust::Group { founded_at: 1 })).unwrap();
+            assert_eq!(positions[&Partition::new("t", 0)].next, next);
         }
     }
 

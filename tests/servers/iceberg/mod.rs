@@ -5,4 +5,5 @@ mod columns;
 mod commits;
 mod engines;
 mod partitions;
+mod rollbacks;
 mod upkeep;

@@ -1,8 +1,10 @@
 //! The table that `create` makes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use arrow::datatypes::Schema;
+use landfall_core::config::{Interval, Size};
 use landfall_core::error::{Error, Locate, Result, suggest};
 
 use super::catalog::NewTable;
@@ -29,7 +31,10 @@ pub fn blueprint(config: &Config, fields: &Schema, key: &[usize]) -> Result<NewT
     }
 
     let history = config.commit_interval.0.saturating_mul(KEPT_COMMITS).clamp(SHORTEST_HISTORY, LONGEST_HISTORY);
-    let mut properties = config.properties.clone();
+    let spelled = |(key, value): (&String, &String)| {
+        Ok((key.clone(), spell(key, value.trim()).map_err(Error::setup).at(format_args!("properties.{key}"))?))
+    };
+    let mut properties = config.properties.iter().map(spelled).collect::<Result<BTreeMap<_, _>>>()?;
     for (key, value) in [
         (MAINTAIN, "true"),
         ("commit.manifest.min-count-to-merge", "20"),
@@ -57,6 +62,26 @@ pub fn blueprint(config: &Config, fields: &Schema, key: &[usize]) -> Result<NewT
         properties,
         location,
     })
+}
+
+/// A property's value as other engines read it. Times and sizes may have units, as everywhere in the TOML.
+fn spell(key: &str, value: &str) -> Result<String, String> {
+    let (number, lower) = (value.parse::<u64>().ok().filter(|&number| number <= i64::MAX as u64), value.to_lowercase());
+    let one_of = |known: &[&str]| {
+        known.contains(&lower.as_str()).then(|| lower.clone()).ok_or(format!("write `{}`", known.join("` or `")))
+    };
+    let is_icebergs = ["write.", "commit.", "history.", "read.", "gc.", "engine.", "landfall."]
+        .iter()
+        .any(|start| key.starts_with(start));
+    match key.rsplit(['.', '-']).next().filter(|_| is_icebergs) {
+        Some("ms") if number.is_none() => Ok(value.parse::<Interval>()?.0.as_millis().to_string()),
+        Some("bytes") if number.is_none() => Ok(value.parse::<Size>()?.0.to_string()),
+        Some("keep" | "merge" | "max") if number.is_none() => Err(format!("`{value}` is not a whole number")),
+        Some("enabled" | "maintain") => one_of(&["true", "false"]),
+        _ if key == "write.parquet.compression-codec" => one_of(&["zstd", "snappy", "gzip", "uncompressed"]),
+        _ if key == "write.format.default" => one_of(&["parquet"]),
+        _ => Ok(value.to_owned()),
+    }
 }
 
 fn partition_spec(items: &[String], schema: &spec::Schema) -> Result<PartitionSpec> {
@@ -135,6 +160,18 @@ mod tests {
     use landfall_core::record::schema::parse_columns;
 
     use super::*;
+
+    #[test]
+    fn a_property_is_stored_as_java_reads_it_or_refused() {
+        assert_eq!(spell("history.expire.max-snapshot-age-ms", "7d").unwrap(), "604800000");
+        assert_eq!(spell("write.target-file-size-bytes", "512 MiB").unwrap(), "536870912");
+        assert_eq!(spell("owner.max", "Ada").unwrap(), "Ada");
+        for (key, value) in
+            [("gc.enabled", "no"), ("write.parquet.compression-codec", "lz4"), ("commit.retry.min-wait-ms", "soon")]
+        {
+            assert!(spell(key, value).is_err(), "{key}");
+        }
+    }
 
     #[test]
     fn partitions_are_read_as_spark_and_trino_spell_them() {

@@ -38,6 +38,8 @@ pub struct Commit {
     pub files: Vec<DataFile>,
     /// The version that they were written for.
     pub written_for: Arc<Table>,
+    /// The version after its writer's last claim or commit.
+    pub follows: Arc<Table>,
     /// The keys whose rows they replace.
     pub replaced: Option<(PrimaryKey, BinaryArray)>,
 }
@@ -112,7 +114,16 @@ impl GroupCommit {
             let outcome = match action {
                 Action::Claim(claim) => ledger.claim(key, claim, draft),
                 Action::Commit(commit) => {
-                    self.add(key, commit, ledger, draft, &mut deletes).await.inspect(|_| deleter = Some(&commit.author))
+                    match ledger.check_against(Ledger::read(&commit.follows.metadata, &key.property)?, key) {
+                        Ok(()) => self
+                            .add(key, commit, ledger, draft, &mut deletes)
+                            .await
+                            .inspect(|_| deleter = Some(&commit.author)),
+                        Err((rollback, is_noted)) => {
+                            *is_changed |= is_noted;
+                            Err(rollback)
+                        }
+                    }
                 }
             };
             *is_changed |= outcome.is_ok();

@@ -108,13 +108,16 @@ impl SinkPlan for IcebergPlan {
 
     fn bind(&self, identity: Identity) -> Result<Box<dyn Sink>> {
         let name = self.routes.table(identity.part.as_ref().map_or("", |part| &part.route))?;
+        // A mirror takes its changes again without harm.
+        let has_siblings = self.settings.primary_key.is_none()
+            && identity.part.as_ref().is_some_and(|part| self.routes_by_fields() || !part.record_type.is_empty());
         let mut blueprint = self.blueprint.clone();
         if let Some(location) = blueprint.location.as_mut().filter(|_| !self.routes.is_constant()) {
             *location = format!("{location}/{name}");
         }
         Ok(Box::new(IcebergSink(Arc::new(Target {
             shared: self.settings.lakehouse.table(self.catalog, name)?,
-            key: LedgerKey::new(identity, self.routes.names_topic()),
+            key: LedgerKey::new(identity, self.routes.names_topic(), has_siblings),
             settings: self.settings.clone(),
             blueprint,
             last_warning: Default::default(),

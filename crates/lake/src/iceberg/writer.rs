@@ -36,7 +36,7 @@ const CHUNK: usize = 4096;
 pub struct TableWriter {
     target: Arc<Target>,
     author: Arc<Author>,
-    /// The latest version that it has seen.
+    /// The version after its last claim or commit.
     table: Arc<Table>,
     lead: Partition,
     batch: Option<Batch>,
@@ -141,7 +141,7 @@ impl TableWriter {
         let (group, now) = (&self.target.shared.group, Instant::now());
         let (mut files, mut replaced, mut written_for, mut patience) =
             (Vec::new(), None, self.table.clone(), Duration::ZERO);
-        if let Some(batch) = self.batch.take() {
+        if let Some(mut batch) = self.batch.take() {
             if batch.due <= now {
                 patience = PATIENCE.min(self.target.settings.config.commit_interval.0 / 2);
             }
@@ -154,7 +154,14 @@ impl TableWriter {
             return Ok(());
         }
         let paths = Vec::from_iter(files.iter().map(|file| file.path.clone()));
-        let commit = Commit { author: self.author.clone(), positions: positions.clone(), files, written_for, replaced };
+        let commit = Commit {
+            author: self.author.clone(),
+            positions: positions.clone(),
+            files,
+            written_for,
+            follows: self.table.clone(),
+            replaced,
+        };
         let merges_manifests = self.target.maintains(&self.table.metadata);
         match group
             .submit(

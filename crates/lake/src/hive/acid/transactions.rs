@@ -200,7 +200,11 @@ impl Transactions {
             self.check_rivals(value)?;
             let (written, claims) = value.entry(self.part.as_ref());
             let is_chosen = claim.trust == Trust::Claim || (self.part.is_some() && claims.were_moved(claim));
-            if written.replace(identity.clone()).is_some_and(|old| old != identity) && !is_chosen {
+            let is_other = written.replace(identity.clone()).is_some_and(|old| old != identity);
+            if is_other && is_chosen && self.part.is_some() {
+                // The new table has none of the rows by which the old one was ahead of the sink.
+                *claims = Claims::default();
+            } else if is_other && !is_chosen {
                 let (topic, own) = match &self.part {
                     Some(_) => (format!("--topic {} ", claim.lead()?.topic), "group"),
                     None => (String::new(), "store"),

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -32,11 +33,13 @@ pub struct HiveCatalog {
     files: Files,
     name: TableName,
     latest: Mutex<Option<Arc<Table>>>,
+    /// Whether an alter may be on its way for a version that the next commit replaces.
+    must_fence: AtomicBool,
 }
 
 impl HiveCatalog {
     pub fn new(metastore: Arc<dyn Metastore>, files: Files, name: TableName) -> Self {
-        Self { metastore, files, name, latest: Mutex::default() }
+        Self { metastore, files, name, latest: Mutex::default(), must_fence: AtomicBool::new(false) }
     }
 
     async fn pointer(&self) -> Result<Option<String>> {
@@ -177,13 +180,18 @@ impl Catalog for HiveCatalog {
             Folders::of(&new).metadata_file(version_of_metadata(&base.pointer).map_or(0, |version| version + 1));
         self.files.write(&pointer, to_json(&new)?.into()).await?;
         let columns = hive_columns(new.schema(), Some(base.metadata.schema()));
+        // A swap that fails or is cancelled may have deposed a writer too, or be late itself.
+        let had_to_fence = self.must_fence.swap(true, Ordering::Relaxed);
         let swapped = self.metastore.swap(&self.name, &swap(&base.pointer, &pointer, &new, columns)).await?;
+        let must_fence = had_to_fence || swapped.has_deposed;
+        self.must_fence.store(must_fence, Ordering::Relaxed);
         if !swapped.is_done {
             return self.files.delete([&pointer]).await.map(|()| None);
         }
         let table = self.remember(new, pointer);
-        if swapped.has_deposed {
+        if must_fence {
             self.fence().await?;
+            self.must_fence.store(false, Ordering::Relaxed);
         }
         if deletes_old_versions(&table.metadata) {
             let (old, kept) = (&base.metadata.metadata_log, table.metadata.metadata_log.len());

@@ -1,6 +1,6 @@
 //! The Parquet files of one commit, in as many partitions as its rows have.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -31,6 +31,8 @@ struct Maker {
     layout: Arc<Layout>,
     spec_id: i32,
     target_bytes: u64,
+    /// The locations of all that were begun.
+    begun: RefCell<Vec<String>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -82,6 +84,7 @@ impl FileSet {
             layout: layout.clone(),
             spec_id,
             target_bytes,
+            begun: RefCell::default(),
         };
         Ok(Self { open: OpenFiles::new(files.0.at(&folders.data)?.0, policy), maker: maker.into(), memory })
     }
@@ -132,7 +135,13 @@ impl FileSet {
         self.open.make_room(self.memory).await
     }
 
-    pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+    /// Deletes its files, whole or not.
+    pub async fn discard(self) -> Result<()> {
+        drop(self.open);
+        self.maker.files.delete(self.maker.begun.take()).await
+    }
+
+    pub async fn finish(&mut self) -> Result<Vec<DataFile>> {
         self.open.end_files().await?;
         let files = self.open.ended().map(|written| {
             let (path, partition, metrics) = written.label.clone();
@@ -157,6 +166,7 @@ impl Series for Partition {
     fn next_file(&self) -> Result<NewFile<Self::Label>> {
         let Maker { files, folders, author, layout, .. } = &*self.maker;
         let location = folders.data_file(author, if layout.content == Content::Data { "" } else { "-deletes" });
+        self.maker.begun.borrow_mut().push(location.clone());
         let metrics = Rc::<OnceCell<Metrics>>::default();
         let (staged_path, encoder) = (files.0.at(&location)?.1, encoder(layout, metrics.clone())?);
         Ok(NewFile { label: (location, self.values.clone(), metrics), staged_path, encoder })

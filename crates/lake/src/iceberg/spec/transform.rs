@@ -52,9 +52,13 @@ impl Transform {
     pub fn result(self, source: Primitive) -> Option<Primitive> {
         use Primitive::{Binary, Boolean, Date, Decimal, Double, Float, Int, Long, String, Timestamp, Timestamptz};
         match (self, source) {
-            (Self::Identity | Self::Void, _) | (Self::Truncate(_), Int | Long | Decimal(..) | String | Binary) => {
-                Some(source)
+            // The least value, rounded down, must still fit in the bytes that a manifest has for it.
+            (Self::Truncate(width), Decimal(precision, _)) => {
+                let least = 1 - 10_i128.pow(precision.into());
+                let least = least - least.rem_euclid(width.get().into());
+                (least >> (8 * Primitive::decimal_bytes(precision) - 1) == -1).then_some(source)
             }
+            (Self::Identity | Self::Void, _) | (Self::Truncate(_), Int | Long | String | Binary) => Some(source),
             (Self::Bucket(_), Boolean | Float | Double) => None,
             (Self::Bucket(_), _)
             | (Self::Year | Self::Month, Date | Timestamp | Timestamptz)
@@ -176,6 +180,8 @@ mod tests {
         for transform in [Transform::Year, Transform::Month, Transform::Day, Transform::Hour] {
             assert_eq!(transform.apply(Number(-1), Primitive::Timestamp), Some(Number(-1)));
         }
+        let narrow = |transform| Transform::parse(transform).unwrap().result(Primitive::Decimal(2, 0)).is_some();
+        assert_eq!(["truncate[64]", "truncate[200]"].map(narrow), [true, false]);
         assert_eq!(["bucket[0]", "bucket", "day[1]", "zorder"].map(Transform::parse), [None; 4]);
     }
 }

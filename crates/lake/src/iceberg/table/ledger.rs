@@ -10,7 +10,7 @@ use landfall_api::sink::{Identity, Part};
 use landfall_api::task_name::remedy;
 use landfall_api::versioned::{parse_versioned, to_json};
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::Positions;
+use landfall_core::record::{Offsets, Partition, Position, Positions};
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
@@ -28,11 +28,13 @@ pub struct LedgerKey {
     part: Option<Part>,
     /// Whether no other topic may write the table.
     is_exclusive: bool,
+    /// Whether to move the sink back would double the rows of its other tables.
+    has_siblings: bool,
 }
 
 impl LedgerKey {
-    pub fn new(Identity { pipeline, sink, part }: Identity, is_exclusive: bool) -> Self {
-        Self { property: format!("landfall.{pipeline}.{sink}"), sink, part, is_exclusive }
+    pub fn new(Identity { pipeline, sink, part }: Identity, is_exclusive: bool, has_siblings: bool) -> Self {
+        Self { property: format!("landfall.{pipeline}.{sink}"), sink, part, is_exclusive, has_siblings }
     }
 
     fn entry(&self) -> String {
@@ -131,8 +133,11 @@ impl Ledger {
         self.check_rivals(key)?;
         let was_moved = self.entries.get(&key.entry()).is_some_and(|entry| entry.claims.were_moved(claim));
         let is_chosen = claim.trust == Trust::Claim || (key.part.is_some() && was_moved);
-        if !is_chosen {
-            self.check_history(key, &draft.base.metadata, draft.snapshot_id)?;
+        match self.check_history(key, &draft.base.metadata, draft.snapshot_id) {
+            Err(rollback) if !is_chosen => return Err(rollback),
+            // Its own positions may be ahead of the sink's, by rows that it has lost.
+            Err(_) if key.part.is_some() && !key.has_siblings => drop(self.entries.remove(&key.entry())),
+            _ => {}
         }
         let Entry { snapshot, claims } = self.entries.entry(key.entry()).or_default();
         // Records that gave no rows may have moved the group alone.
@@ -165,31 +170,70 @@ impl Ledger {
             entry.snapshot = Some(Mark { id: draft.snapshot_id, sequence: draft.sequence });
         }
         let all = entry.claims.positions();
-        let offsets = all
-            .iter()
-            .map(|(partition, position)| format!("{},{},{}", partition.topic, partition.number, position.next));
+        let offsets = all.iter().map(|(partition, position)| (partition.clone(), position.next));
         if all.len() <= MOST_SUMMARY_OFFSETS {
-            draft.summary.insert(key.summary_key(), Vec::from_iter(offsets).join(" "));
+            draft.summary.insert(key.summary_key(), spell(offsets.collect()));
         }
         Ok(())
     }
 
     /// Fails if rows that the positions count as written were rolled back. The snapshot `coming` is not in the table yet.
     pub fn check_history(&self, key: &LedgerKey, table: &Metadata, coming: i64) -> Result<()> {
-        let mark = self.entries.get(&key.entry()).and_then(|entry| entry.snapshot);
-        let Some(lost) = mark.filter(|mark| mark.id != coming && mark.is_rolled_back(table)) else { return Ok(()) };
+        let Some(Entry { snapshot: Some(mark), claims }) = self.entries.get(&key.entry()) else { return Ok(()) };
+        if mark.id == coming || !mark.is_rolled_back(table) {
+            return Ok(());
+        }
         let (topic, own) =
             key.part.as_ref().map_or((String::new(), "store"), |part| (format!("--topic {} ", part.topic), "group"));
-        let again = match table.history().find_map(|snapshot| snapshot.summary.get(&key.summary_key())) {
-            Some(offsets) => format!("{}, with a line for each of {offsets}", remedy(&key.sink, "--csv OFFSETS")),
-            None => remedy(&key.sink, &format!("{topic}--to TIME")),
+        let (go_on, positions) = (remedy(&key.sink, &format!("{topic}--to {own}")), claims.positions());
+        let advice = match (kept_offsets(key, table, &positions), key.has_siblings) {
+            (kept, true) => {
+                let ranges = kept.iter().flatten().map(|(partition, from)| {
+                    format!(
+                        "(_partition = {} AND _offset >= {from} AND _offset < {})",
+                        partition.number, positions[partition].next
+                    )
+                });
+                let ranges = ranges.reduce(|all, range| format!("{all} OR {range}"));
+                format!(
+                    "Go on without the lost rows after {go_on}. To move the sink back would repeat the rows of its other tables, so \
+                     land them again with `landfall backfill`, and a `--where` that picks this table's rows{}",
+                    ranges.map(|ranges| format!(" among {ranges}")).unwrap_or_default(),
+                )
+            }
+            (Some(kept), false) => format!(
+                "Write the lost rows again after {}, where that file has a line for each of {}; or go on without them after {go_on}",
+                remedy(&key.sink, "--csv OFFSETS"),
+                spell(kept),
+            ),
+            (None, false) => format!(
+                "Write the lost rows again after {}; or go on without them after {go_on}",
+                remedy(&key.sink, &format!("{topic}--to TIME")),
+            ),
         };
         Err(Error::halt(format_args!(
-            "the table was rolled back, and no longer has the snapshot {}, which this sink committed. Write the rows that it \
-             has lost again after {again}; or go on without them after {}",
-            lost.id,
-            remedy(&key.sink, &format!("{topic}--to {own}")),
+            "the table was rolled back, and no longer has the snapshot {}, which this sink committed. {advice}",
+            mark.id
         )))
+    }
+
+    /// Fails if the table was pointed to a version from before `earlier`, which takes the ledger back with it. The next
+    /// claim then compares it with the group. The group has no position for one of many tables, so that gets its lost
+    /// snapshot back, and the result says whether the ledger has changed by that.
+    pub fn check_against(&mut self, mut earlier: Self, key: &LedgerKey) -> Result<(), (Error, bool)> {
+        let now = self.positions(key);
+        let is_ahead = |(partition, old): (&Partition, &Position)| {
+            now.get(partition)
+                .map_or(old.totals.written > 0, |new| new.started_at == old.started_at && new.next < old.next)
+        };
+        let Some(old) = earlier.entries.remove(&key.entry()).filter(|_| earlier.table == self.table) else {
+            return Ok(());
+        };
+        if !old.claims.positions().iter().any(is_ahead) {
+            return Ok(());
+        }
+        self.entries.extend(key.part.as_ref().map(|_| (key.entry(), old)));
+        Err((Error::outage("the table was rolled back to an older metadata file"), key.part.is_some()))
     }
 
     fn check_rivals(&self, key: &LedgerKey) -> Result<()> {
@@ -202,6 +246,25 @@ impl Ledger {
             )))
         })
     }
+}
+
+/// As `landfall offsets set --csv` reads them, but on one line.
+fn spell(offsets: Offsets) -> String {
+    Vec::from_iter(offsets.iter().map(|(partition, next)| format!("{},{},{next}", partition.topic, partition.number)))
+        .join(" ")
+}
+
+/// The offsets before which the table still has the sink's rows, if its snapshots tell.
+fn kept_offsets(key: &LedgerKey, table: &Metadata, positions: &Positions) -> Option<Offsets> {
+    let is_whole = table.history().last().is_none_or(|oldest| oldest.parent_snapshot_id.is_none());
+    let summary = table.history().find_map(|snapshot| snapshot.summary.get(&key.summary_key())).map(String::as_str);
+    let summary = summary.or(is_whole.then_some("")).filter(|_| positions.len() <= MOST_SUMMARY_OFFSETS)?;
+    let kept = positions.iter().map(|(partition, position)| {
+        let start = format!("{},{},", partition.topic, partition.number);
+        let own = summary.split(' ').find_map(|item| item.strip_prefix(&start)?.parse().ok());
+        (partition.clone(), own.unwrap_or(position.start))
+    });
+    Some(kept.collect())
 }
 
 #[cfg(test)]
@@ -229,7 +292,7 @@ mod tests {
     #[test]
     fn format_1_opens_and_a_newer_one_is_refused() {
         let json = include_str!("../../../../../tests/data/formats/2/iceberg-positions.json");
-        let (mut table, key) = (table(&[]), LedgerKey::new(Identity::new("p", "lake"), false));
+        let (mut table, key) = (table(&[]), LedgerKey::new(Identity::new("p", "lake"), false, false));
         table.properties.insert(key.property.clone(), json.to_owned());
         assert_eq!(Ledger::read(&table, &key.property).unwrap().positions(&key), Positions::new());
         table.table_uuid = "63088121-18e4-43eb-ad4f-b6db453e7a8c".to_owned();

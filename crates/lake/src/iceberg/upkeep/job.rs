@@ -1,5 +1,6 @@
 //! One visit to a table: compaction, expiry and orphans, each only if there is enough to do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,16 +13,20 @@ use super::plan::{Rules, plan};
 use super::rewrite::rewrite;
 use crate::iceberg::catalog::Table;
 use crate::iceberg::files::Author;
+use crate::iceberg::spec::Tuple;
 use crate::iceberg::table::Committer;
 
 /// Besides after each claim. A zombie that was killed may have left files since.
 const ORPHAN_INTERVAL: Duration = Duration::from_secs(3600);
+const RETRY_INTERVAL: Duration = Duration::from_secs(300);
 
 /// What one job leaves for the next.
 #[derive(Default)]
 pub struct Progress {
     /// When orphans were last looked for.
     pub swept_at: Option<Instant>,
+    /// The partitions whose files could not be merged, and when. They must not hold up the others.
+    failed: BTreeMap<(i32, Tuple), Instant>,
     last_failure: Option<String>,
 }
 
@@ -63,22 +68,29 @@ impl Job {
             return swept;
         }
         // Each goes on if the other fails.
-        let compacted = self.compact(committer).await;
+        let compacted = self.compact(committer, &mut progress.failed).await;
         let expired = if may_delete { expire(committer, &self.table.metadata, &self.author).await } else { Ok(()) };
         swept.and(compacted).and(expired)
     }
 
-    async fn compact(&self, committer: &Committer) -> Result<()> {
-        let mut table = self.table.clone();
+    async fn compact(&self, committer: &Committer, failed: &mut BTreeMap<(i32, Tuple), Instant>) -> Result<()> {
+        failed.retain(|_, at| at.elapsed() < RETRY_INTERVAL);
+        let (mut table, mut outcome) = (self.table.clone(), Ok(()));
         loop {
             let rules = Rules::new(&table.metadata, self.is_mirror, self.commit_interval);
-            let round = plan(&committer.contents, &table.metadata, &rules).await?;
+            let round =
+                plan(&committer.contents, &table.metadata, &rules, |partition| failed.contains_key(partition)).await?;
             if round.partitions.is_empty() || self.author.is_closed() {
-                return Ok(());
+                return outcome;
             }
-            table = rewrite(committer, &table.metadata, &self.author, &rules, round.partitions).await?;
+            let failures;
+            (table, failures) = rewrite(committer, &table.metadata, &self.author, &rules, &round.partitions).await?;
+            for (partition, error) in failures {
+                failed.insert(partition, Instant::now());
+                outcome = Err(error);
+            }
             if !round.has_more {
-                return Ok(());
+                return outcome;
             }
         }
     }

@@ -133,7 +133,12 @@ pub struct Round {
     pub has_more: bool,
 }
 
-pub async fn plan(contents: &Contents, table: &Metadata, rules: &Rules) -> Result<Round> {
+pub async fn plan(
+    contents: &Contents,
+    table: &Metadata,
+    rules: &Rules,
+    is_skipped: impl Fn(&(i32, Tuple)) -> bool,
+) -> Result<Round> {
     let (mut round, mut bytes, mut count) = (Round { partitions: BTreeMap::new(), has_more: false }, 0, 0);
     let is_parquet = |live: &Arc<LiveFile>| live.file.format.eq_ignore_ascii_case("parquet");
     for (partition, files) in by_partition(contents.live(table).await?) {
@@ -144,7 +149,7 @@ pub async fn plan(contents: &Contents, table: &Metadata, rules: &Rules) -> Resul
                 .iter()
                 .filter(|live| is_parquet(live) && is_ours(live) && live.sequence >= files.equality_sequence),
         );
-        let has_work = !mergeable.is_empty() || files.position_deletes.iter().any(is_ours);
+        let has_work = (!mergeable.is_empty() || files.position_deletes.iter().any(is_ours)) && !is_skipped(&partition);
         if !has_work || !files.position_deletes.iter().all(is_parquet) || table.partitioning(partition.0).is_err() {
             continue;
         }

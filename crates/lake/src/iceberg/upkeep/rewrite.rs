@@ -3,12 +3,13 @@
 //! Rows that are deleted meanwhile do not undo the work, or a busy mirror could never be compacted. Their deletes are
 //! written again for the new file.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
 use arrow::compute::filter;
-use landfall_core::error::{Error, Kind, Result};
+use landfall_core::error::{Error, Result};
 
 use super::plan::{Groups, Input, OWN_FILE_ROWS, PartitionFiles, Rules, by_partition};
 use crate::concurrent::each;
@@ -25,22 +26,33 @@ struct Rewritten<'a> {
     output: Option<DataFile>,
 }
 
-pub async fn rewrite(
+/// Returns the table after it, and the partitions that had to be left out, each with the reason.
+pub async fn rewrite<'a>(
     committer: &Committer,
     table: &Metadata,
     author: &Arc<Author>,
     rules: &Rules,
-    partitions: BTreeMap<(i32, Tuple), Groups>,
-) -> Result<Arc<Table>> {
+    partitions: &'a BTreeMap<(i32, Tuple), Groups>,
+) -> Result<(Arc<Table>, Vec<((i32, Tuple), Error)>)> {
     let (files, layout) = (&committer.contents.files, Arc::new(Layout::of_data(table)?));
     let groups =
         partitions.iter().flat_map(|(partition, groups)| groups.iter().map(move |inputs| (partition, &inputs[..])));
-    let merge = async |(partition, inputs)| {
-        Ok(Rewritten { partition, inputs, output: merge(files, table, author, &layout, partition, inputs).await? })
+    let merge = async |(partition, inputs): (&'a (i32, Tuple), &'a [Input])| {
+        let mut output = FileSet::single(files, &Folders::of(table), author, &layout, partition.0)?;
+        Ok(match merge(files, table, author, &mut output, &partition.1, inputs).await {
+            Ok(output) => Ok(Rewritten { partition, inputs, output }),
+            Err(error) => Err((partition.clone(), output.discard().await.err().unwrap_or(error))),
+        })
     };
-    let rewritten = each(groups, merge).await?;
+    let (mut rewritten, mut failures) = (Vec::new(), Vec::new());
+    for outcome in each(groups, merge).await? {
+        outcome.map_or_else(|failure| failures.push(failure), |group| rewritten.push(group));
+    }
+    // Whether the last attempt may have taken effect.
+    let is_sent = Cell::new(false);
     let build = async |draft: &mut Draft| {
         let base = draft.base.clone();
+        is_sent.set(false);
         if author.is_closed() || !Ledger::all(&base.metadata)?.iter().any(|ledger| ledger.is_live(&author.owner)) {
             return Err(Error::fenced());
         }
@@ -60,30 +72,28 @@ pub async fn rewrite(
             let Some(files) = now.get(partition) else { continue };
             replace(&committer.contents, draft, author, rules, (partition, files), &groups).await?;
         }
+        is_sent.set(true);
         Ok(unused)
     };
     let committed = committer.turn().await.commit(build).await;
-    // After any other error it may have been committed.
     let unused = match &committed {
         Ok((unused, _)) => unused.clone(),
-        Err(error) if error.kind() == Kind::Fenced => {
-            rewritten.iter().filter_map(|group| group.output.as_ref()).collect()
-        }
+        Err(_) if !is_sent.get() => rewritten.iter().filter_map(|group| group.output.as_ref()).collect(),
         Err(_) => Vec::new(),
     };
     files.delete(unused.iter().map(|file| &file.path)).await?;
-    committed.map(|(_, table)| table)
+    committed.map(|(_, table)| (table, failures))
 }
 
 async fn merge(
     files: &Files,
     table: &Metadata,
     author: &Arc<Author>,
-    layout: &Arc<Layout>,
-    (spec_id, partition): &(i32, Tuple),
+    output: &mut FileSet,
+    partition: &Tuple,
     inputs: &[Input],
 ) -> Result<Option<DataFile>> {
-    let (mut output, mut expected) = (FileSet::single(files, &Folders::of(table), author, layout, *spec_id)?, 0);
+    let mut expected = 0;
     for Input { live, deleted } in inputs {
         let (mut reader, mut start) = (FileReader::open(files, &live.file, &table.schema().fields, None).await?, 0);
         while let Some(mut columns) = reader.next().await? {
@@ -106,7 +116,7 @@ async fn merge(
     let output = output.finish().await?.pop();
     if output.as_ref().map_or(0, |file| file.rows) != expected {
         return Err(Error::setup(format_args!(
-            "{} or a file beside it has not the rows that its manifest says",
+            "{} or a file beside it does not have the rows that its manifest says",
             inputs[0].live.file.path
         )));
     }
