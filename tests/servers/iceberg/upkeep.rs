@@ -44,6 +44,20 @@ fn a_table_of_our_own_stays_small_while_it_is_written() {
 }
 
 #[test]
+fn a_file_that_is_lost_holds_up_no_other_partition() {
+    let lake = Lake::of_ids("rest", "partitioned_by = ['truncate(100, id)']");
+    lake.land(ids(0..1));
+    std::fs::remove_file(lake.table.files("")[0]["path"].as_str().unwrap().trim_start_matches("file:")).unwrap();
+    let process = lake.pipeline.start();
+    (1..12).for_each(|id| lake.await_landed(ids(id..id + 1).into_iter().chain(ids(100 + id..101 + id))));
+    let healthy = || lake.table.files("").iter().filter(|file| file["partition"] == "id_trunc=100").count();
+    wait_until("the other partition is merged", || healthy() < 10);
+    process.await_log("is missing");
+    process.stop();
+    assert_eq!(lake.table.orphans(), [""; 0]);
+}
+
+#[test]
 fn anothers_table_is_looked_after_only_when_we_are_told_to() {
     let lake = Lake::of_ids("hive", "");
     let properties = FORGETFUL.map(|(key, value)| format!("{key}={value}"));
