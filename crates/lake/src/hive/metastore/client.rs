@@ -19,9 +19,11 @@ use tokio::time::{Instant, sleep};
 
 use super::config::HiveConfig;
 use super::name::TableName;
-use super::swap::{Comparing, Swap, Swapped};
 use super::tables::{self, Table, TablePartition};
-use super::{ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, WrittenFiles};
+use super::{
+    ColumnChange, Commit, Constraint, Lock, Metastore, NameUse, OpenTxn, Operation, Snapshot, Swap, Swapped,
+    WrittenFiles,
+};
 
 /// Lock names are not checked against the catalogue, so this database need not exist.
 pub(super) const NAMED_LOCKS_DATABASE: &str = "landfall_fence";
@@ -88,6 +90,16 @@ fn client(config: HiveConfig) -> Result<Arc<dyn Metastore>> {
         lacks_excl_write: Arc::default(),
         comparing: Arc::default(),
     }))
+}
+
+/// What the server does with an expected value.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Comparing {
+    #[default]
+    Unknown,
+    Ignores,
+    Works,
+    Stalled(std::time::Instant),
 }
 
 #[derive(Clone)]
@@ -189,7 +201,7 @@ impl Client {
         let _turn = TURN.lock().await;
         let refused = |reason: &str| Error::setup(format_args!("cannot create `{name}`: {reason}"));
         // Asked apart, because a create reports a missing database as it does any failure.
-        if self.locate_database(&name.database).await?.is_none() {
+        if self.database_location(&name.database).await?.is_none() {
             return Err(refused(&format!("there is no database `{}`; create it in Hive first", name.database)));
         }
         let refusal = |reply: Reply| match reply.thrown() {
@@ -284,7 +296,9 @@ impl Metastore for Client {
     }
 
     async fn database_location(&self, database: &str) -> Result<Option<String>> {
-        self.locate_database(database).await
+        let read =
+            |reply: Reply| if reply.threw(1) { Ok(None) } else { reply.returned(|found| found.text(3)).map(Some) };
+        self.call("get_database", fields! { 1: database }, read).await
     }
 
     async fn cascade_columns(&self, table: &TableName, names: &[String]) -> Result<()> {

@@ -13,6 +13,8 @@ mod swap;
 mod tables;
 mod turn;
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use landfall_core::error::Result;
 
@@ -21,7 +23,6 @@ pub use self::commit_lock::{CommitLock, OpenTxns};
 pub use self::config::HiveConfig;
 pub use self::name::TableName;
 pub use self::snapshot::{Ids, Snapshot};
-pub use self::swap::{Swap, Swapped};
 pub use self::tables::{Buckets, Column, Storage, Table, TablePartition};
 pub use self::turn::{ALTERING, in_turn_to_update};
 
@@ -70,6 +71,26 @@ pub enum NameUse {
     Partitions,
     /// Also in its records of transactions, by which it finds the aborted deltas to delete.
     Transactions,
+}
+
+/// A change to a table that depends on one of its parameters.
+pub struct Swap<'a> {
+    pub key: &'a str,
+    pub expected: &'a str,
+    /// The parameters to set, `key` among them, and those to remove.
+    pub parameters: BTreeMap<String, Option<String>>,
+    /// Each replaces the type of the column of its name, or else is added.
+    pub columns: Vec<Column>,
+    /// Whether the table's writers take the lock. If not, they all rely on the server to compare.
+    pub takes_lock: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Swapped {
+    /// False if the parameter had another value.
+    pub is_done: bool,
+    /// Whether it took the lock away from a silent writer, whose alter may yet arrive.
+    pub has_deposed: bool,
 }
 
 /// New files in one folder.

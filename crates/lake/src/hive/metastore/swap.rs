@@ -4,22 +4,21 @@
 //! away undo what came after. So the server is asked to compare too, which Hive 4 can unless its database is Derby, and
 //! no alter is begun long after the heartbeat that showed the lock to be held.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use landfall_core::error::{Error, Result};
 use landfall_core::sync::lock;
 use landfall_net::fields;
-use landfall_net::thrift::value::{self, Reply, Value};
+use landfall_net::thrift::value::{self, Value};
 use landfall_net::thrift::{Input, Output, Resend};
 use tokio::time::timeout;
 
-use super::Metastore;
-use super::client::Client;
+use super::client::{Client, Comparing};
 use super::name::TableName;
-use super::tables::{self, Column};
+use super::tables;
 use super::turn::with_lock;
+use super::{Metastore, Swap, Swapped};
 
 /// Less than the silence after which a lock is taken away.
 const LEASE: Duration = Duration::from_secs(4);
@@ -27,44 +26,15 @@ const LEASE: Duration = Duration::from_secs(4);
 const COMPARING_TIME: Duration = Duration::from_millis(1500);
 /// A server that was only slow is then given another chance.
 const DOUBT: Duration = Duration::from_secs(600);
+const WRONG_VALUE: &str = "none";
 const MISMATCH: &str = "The table has been modified";
-
-pub struct Swap<'a> {
-    pub key: &'a str,
-    pub expected: &'a str,
-    /// The parameters to set, `key` among them, and those to remove.
-    pub parameters: BTreeMap<String, Option<String>>,
-    /// Each replaces the type of the column of its name, or else is added.
-    pub columns: Vec<Column>,
-    /// Whether the table's writers take the lock. If not, they all rely on the server to compare.
-    pub takes_lock: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Swapped {
-    /// False if the parameter had another value.
-    pub is_done: bool,
-    /// Whether it took the lock away from a silent writer, whose alter may yet arrive.
-    pub has_deposed: bool,
-}
-
-/// What the server does with an expected value.
-#[derive(Clone, Copy, Default)]
-pub(super) enum Comparing {
-    #[default]
-    Unknown,
-    Ignores,
-    Works,
-    Stalled(Instant),
-}
 
 impl Client {
     pub(super) async fn compare_and_alter(&self, name: &TableName, swap: &Swap<'_>) -> Result<Swapped> {
         let changed = async || Ok::<_, Error>(self.get_table(name).await?.and_then(|table| swap.apply(table)));
         if !swap.takes_lock {
             let Some(table) = changed().await? else { return Ok(Swapped::default()) };
-            let is_done = self.alter_if(name, table, Some((swap.key, swap.expected)), None).await?;
-            return Ok(Swapped { is_done, has_deposed: false });
+            return Ok(Swapped { is_done: self.alter_without_turn(name, table, swap).await?, has_deposed: false });
         }
         let work = async |turn: i64, has_deposed: bool| {
             let Some(table) = changed().await? else { return Ok(Swapped { is_done: false, has_deposed }) };
@@ -73,6 +43,23 @@ impl Client {
             self.heartbeat(turn).await.map(|()| Swapped { is_done, has_deposed })
         };
         with_lock(Arc::new(self.clone()), name.to_string(), work).await
+    }
+
+    async fn alter_without_turn(&self, name: &TableName, table: Value, swap: &Swap<'_>) -> Result<bool> {
+        let comparing = *lock(&self.comparing);
+        let ignores = match comparing {
+            Comparing::Works => false,
+            Comparing::Ignores => true,
+            _ => self.alter_if(name, table.clone(), Some((swap.key, WRONG_VALUE)), None).await?,
+        };
+        if ignores {
+            *lock(&self.comparing) = Comparing::Ignores;
+            return Err(Error::setup(
+                "its writers take no lock, and this metastore compares no versions, so they can undo each other's commits. Remove its \
+                 property `engine.hive.lock-enabled`",
+            ));
+        }
+        self.alter_if(name, table, Some((swap.key, swap.expected)), None).await
     }
 
     async fn alter_in_turn(&self, name: &TableName, table: Value, swap: &Swap<'_>, turn: i64) -> Result<bool> {
@@ -89,7 +76,7 @@ impl Client {
             Comparing::Unknown | Comparing::Stalled(_) => {}
         }
         // A server that takes a wrong value has done the alter, under the lock.
-        let (found, outcome) = if alter(Some("none")).await? {
+        let (found, outcome) = if alter(Some(WRONG_VALUE)).await? {
             (Comparing::Ignores, true)
         } else if let Ok(Ok(outcome)) = timeout(COMPARING_TIME, alter(Some(swap.expected))).await {
             (Comparing::Works, outcome)
@@ -124,12 +111,6 @@ impl Client {
             if is_mismatch { Ok(false) } else { reply.done().map(|()| true) }
         };
         self.pool.call(METHOD, Resend::Never, exchange).await
-    }
-
-    pub(super) async fn locate_database(&self, database: &str) -> Result<Option<String>> {
-        let read =
-            |reply: Reply| if reply.threw(1) { Ok(None) } else { reply.returned(|found| found.text(3)).map(Some) };
-        self.call("get_database", fields! { 1: database }, read).await
     }
 }
 

@@ -11,6 +11,7 @@ use super::partition::{PartitionSpec, Partitioning};
 use super::types::Schema;
 
 pub const MAIN: &str = "main";
+const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -191,6 +192,12 @@ impl Metadata {
         self.property("write.target-file-size-bytes").filter(|&bytes| bytes > 0).unwrap_or(512 << 20)
     }
 
+    /// The files in which other engines describe its snapshots.
+    pub fn statistics_files(&self) -> HashSet<String> {
+        let files = STATISTICS.iter().filter_map(|key| self.rest.get(*key)?.as_array()).flatten();
+        files.filter_map(|file| Some(file["statistics-path"].as_str()?.to_owned())).collect()
+    }
+
     /// The main branch, moved to a snapshot.
     pub fn main_at(&self, snapshot_id: i64) -> Ref {
         let retention = self.refs.get(MAIN).map(|main| main.retention.clone()).unwrap_or_default();
@@ -232,7 +239,7 @@ impl Metadata {
         if let Some(last) = self.snapshot_log.iter().rposition(|entry| ids.contains(&entry.snapshot_id)) {
             self.snapshot_log.drain(..=last);
         }
-        for key in ["statistics", "partition-statistics"] {
+        for key in STATISTICS {
             if let Some(Value::Array(files)) = self.rest.get_mut(key) {
                 files.retain(|file| !file["snapshot-id"].as_i64().is_some_and(|id| ids.contains(&id)));
             }

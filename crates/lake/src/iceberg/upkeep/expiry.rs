@@ -70,7 +70,8 @@ async fn delete_files(contents: &Contents, old: &Metadata, new: &Metadata) -> Re
     let live = files_of(contents, others.map(|(_, (manifest, _))| manifest).filter(|_| !candidates.is_empty())).await?;
     let live = names(&live);
 
-    let unneeded = candidates.iter().filter(|location| !live.contains(file_name(location)));
+    let statistics = &old.statistics_files() - &new.statistics_files();
+    let unneeded = candidates.iter().filter(|location| !live.contains(file_name(location))).chain(&statistics);
     let unneeded = unneeded
         .chain(dead.iter().map(|manifest| &manifest.path))
         .chain(gone.iter().map(|snapshot| &snapshot.manifest_list));
