@@ -175,6 +175,7 @@ fn reconcile(partition: &Partition, stored: Option<&Position>, copy: &Position, 
         Some(stored) if stored.rewinds < copy.rewinds => {
             Ok(Position { next: stored.next.min(copy.next), rewinds: copy.rewinds, ..stored.clone() })
         }
+        Some(stored) if has_only_passed(stored, copy) => Ok(copy.clone()),
         Some(stored) if stored.next < copy.next => Err(Error::halt(format_args!(
             "the sink's own record says offset {}, but the consumer group saw it reach {}, as after a restore from a \
              backup. If its output went back too, go on after {}; else after {}",
@@ -185,6 +186,19 @@ fn reconcile(partition: &Partition, stored: Option<&Position>, copy: &Position, 
         ))),
         Some(stored) => Ok(stored.clone()),
     }
+}
+
+/// Whether the group is ahead of the store only by records that gave no rows. A store need not hear of those.
+fn has_only_passed(stored: &Position, copy: &Position) -> bool {
+    (stored.started_at, stored.rewinds, stored.totals.written) == (copy.started_at, copy.rewinds, copy.totals.written)
+        && stored.next < copy.next
+}
+
+/// Where a sink stands: as its store says, or else as the group's `copies` do.
+pub fn standing(mut copies: Positions, mut stored: Positions) -> Positions {
+    stored.retain(|partition, stored| !copies.get(partition).is_some_and(|copy| has_only_passed(stored, copy)));
+    copies.extend(stored);
+    copies
 }
 
 /// The position of one part of a sink that stands at `copy`. Its totals are of its own rows, apart from `repeated`.
@@ -288,10 +302,21 @@ mod tests {
     }
 
     #[test]
+    fn records_that_gave_no_rows_may_have_moved_the_group_alone() {
+        let claim = claim(&[0], at(60), beside_hbase());
+        assert_eq!(standing(claim.copy.clone(), store_at(50).positions()), claim.copy);
+        assert_eq!(store_at(50).claim(&claim).unwrap(), claim.copy);
+    }
+
+    #[test]
     fn doubts_stop_the_claim_and_change_nothing() {
         let cases = [
             (Claims::default(), at(10), "is gone"),
-            (store_at(50), at(60), "restore from a backup"),
+            (
+                store_at(50),
+                Position { totals: Totals { written: 1, ..Totals::default() }, ..at(60) },
+                "restore from a backup",
+            ),
             (store_at(50), Position::starting(0, "other".into(), 2), "deleted and made again"),
             (store_at(50), Position::starting(0, "id".into(), 2), "expired"),
         ];

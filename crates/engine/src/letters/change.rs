@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use landfall_api::claims::standing;
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
 use landfall_core::error::{Locate, Result};
 use landfall_core::record::{Offsets, Partition, Parts, Positions};
@@ -52,6 +53,7 @@ impl Change {
             if !TaskName::of(&task.name).is_letters()
                 && let Ok(Ok(stored)) = timeout(CONSULT_LIMIT, topology.sinks[&task.name].stored()).await
             {
+                let stored = standing(positions.clone(), stored);
                 for (partition, copy) in &mut positions {
                     let stored = stored.get(partition).filter(|stored| stored.started_at == copy.started_at);
                     copy.next = stored.map_or(copy.next, |stored| stored.next);

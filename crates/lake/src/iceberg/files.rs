@@ -46,8 +46,15 @@ impl Files {
         store.list(&path).await
     }
 
+    /// For files that are whole.
     pub async fn delete(&self, locations: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         let found = locations.into_iter().map(|location| self.0.at(location.as_ref())).collect::<Result<Vec<_>>>()?;
+        each(found, async |(store, path)| store.delete_closed(&path).await).await.map(drop)
+    }
+
+    /// Also for unfinished files, and for folders.
+    pub async fn discard(&self, locations: impl IntoIterator<Item = String>) -> Result<()> {
+        let found = locations.into_iter().map(|location| self.0.at(&location)).collect::<Result<Vec<_>>>()?;
         each(found, async |(store, path)| store.delete(&path).await).await.map(drop)
     }
 }

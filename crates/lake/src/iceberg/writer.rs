@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::array::BinaryArray;
 use async_trait::async_trait;
 use landfall_api::claims::Owner;
-use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Wait, Writer};
+use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
 use landfall_core::error::{Error, Kind, Locate, Result};
 use landfall_core::record::{Partition, Positions, Rows};
 use tokio::sync::OwnedMutexGuard;
@@ -24,8 +24,6 @@ use super::upkeep::{Job, Progress};
 
 /// How long a commit waits at most for the other workers' files.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// Where positions cannot be stored without a snapshot, those that have passed only records without rows wait so long.
-const QUIET_COMMIT: Duration = Duration::from_secs(3600);
 /// How much later than its interval says a commit may come.
 const LATENESS: Duration = Duration::from_secs(10);
 /// A process that ends in the middle of a commit leaves the table locked for a while.
@@ -41,8 +39,6 @@ pub struct TableWriter {
     lead: Partition,
     batch: Option<Batch>,
     refusals: Refusals,
-    /// Since when its positions are ahead of the table's.
-    unstored_since: Option<Instant>,
     /// Whether the orphans of those that it has deposed have been seen to.
     has_swept: Cell<bool>,
 }
@@ -65,7 +61,6 @@ impl TableWriter {
             lead,
             batch: None,
             refusals: Refusals::default(),
-            unstored_since: None,
             has_swept: Cell::new(false),
         };
         writer.offer_upkeep(writer.table.clone()).await.map(|()| writer)
@@ -147,9 +142,8 @@ impl TableWriter {
             }
             (files, replaced, written_for) = (batch.files.finish().await?, batch.replaced, batch.fit.table);
         }
-        let may_wait = !kind.is_last() && self.unstored_since.is_none_or(|since| now < since + QUIET_COMMIT);
-        if files.is_empty() && replaced.is_none() && may_wait && !group.committer.catalog.compares_properties() {
-            self.unstored_since.get_or_insert(now);
+        // Where positions cannot be stored without a snapshot, the group alone keeps those that have passed no rows.
+        if files.is_empty() && replaced.is_none() && !group.committer.catalog.compares_properties() {
             group.forget(&self.author.owner);
             return Ok(());
         }
@@ -163,14 +157,9 @@ impl TableWriter {
             replaced,
         };
         let merges_manifests = self.target.maintains(&self.table.metadata);
-        match group
-            .submit(
-                Request { key: self.target.key.clone(), action: Action::Commit(commit), merges_manifests },
-                patience,
-            )
-            .await
-        {
-            Ok((_, table)) => (self.table, self.unstored_since) = (table, None),
+        let request = Request { key: self.target.key.clone(), action: Action::Commit(commit), merges_manifests };
+        match group.submit(request, patience).await {
+            Ok((_, table)) => self.table = table,
             Err(error) if error.kind() == Kind::Fenced => {
                 return group.committer.contents.files.delete(paths).await.and(Err(error));
             }
@@ -241,20 +230,8 @@ impl Writer for TableWriter {
                 / self.target.settings.config.memory.0 as f64
     }
 
-    fn is_clean(&self) -> bool {
-        self.batch.is_none()
-    }
-
     fn due(&self) -> Option<Due> {
-        self.batch
-            .as_ref()
-            .map(|batch| batch.due)
-            .or(self.unstored_since.map(|since| since + QUIET_COMMIT))
-            .map(Due::commit)
-    }
-
-    fn wait(&self) -> Option<Wait> {
-        self.batch.as_ref().map(|batch| Wait::Interval(batch.due))
+        self.batch.as_ref().map(|batch| Due::commit(batch.due))
     }
 
     async fn send(&mut self) -> Result<Vec<Sent>> {

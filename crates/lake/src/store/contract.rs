@@ -75,6 +75,11 @@ pub trait Store: Send + Sync {
     /// Deletes a file or a whole folder, if it is there. That stops a file's writer.
     async fn delete(&self, path: &str) -> Result<()>;
 
+    /// The same for a file that was closed, which may be cheaper.
+    async fn delete_closed(&self, path: &str) -> Result<()> {
+        self.delete(path).await
+    }
+
     /// The value that is kept in `folder`, which holds nothing else.
     fn cell(self: Arc<Self>, folder: String) -> Box<dyn Cell>;
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use landfall_api::claims::standing;
 use landfall_api::sink::{Counted, Guarantee, Identity, Placer, RowCount, Sink};
 use landfall_api::task_name::TaskName;
 use landfall_core::config::Start;
@@ -95,7 +96,7 @@ impl<'a> Examiner<'a> {
 
     /// If a store has lost its positions, the group's copy still says what should be there.
     fn positions(&self, stored: Positions) -> Positions {
-        self.stored.copies(&self.task.name).into_iter().chain(stored).collect()
+        standing(self.stored.copies(&self.task.name), stored)
     }
 
     /// The inner error says why the rows cannot be counted.

@@ -4,6 +4,7 @@ mod moves;
 
 use std::collections::BTreeMap;
 
+use landfall_api::claims::standing;
 use landfall_api::kafka::Topics;
 use landfall_api::offset_metadata::GroupMetadata;
 use landfall_api::topic_id;
@@ -91,7 +92,7 @@ impl<'a> StoredOffsets<'a> {
     /// Its store's positions, or else the group's.
     fn positions(&self, task: &str) -> Result<Positions> {
         let stored = self.stores.get(task).cloned().transpose()?;
-        Ok(self.copies(task).into_iter().chain(stored.into_iter().flatten()).collect())
+        Ok(standing(self.copies(task), stored.unwrap_or_default()))
     }
 
     /// Whether the position is in a topic that the pipeline reads, and not in an earlier one of that name.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use landfall_api::claims::{Claim, Owner, Trust};
+use landfall_api::claims::{Claim, Owner, Trust, standing};
 use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
 use landfall_api::sink::{Guarantee, Sink};
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
@@ -124,7 +124,7 @@ impl StoredOffsets<'_> {
             MoveTo::Store => self.stores[&task.name].clone()?,
             MoveTo::Group => self.copies(&task.name),
             MoveTo::Like(other) => match self.former_self(task, target)? {
-                Some((name, sink)) => self.copies(&name).into_iter().chain(sink.stored().await?).collect(),
+                Some((name, sink)) => standing(self.copies(&name), sink.stored().await?),
                 None => self.positions(other)?,
             },
         };

@@ -222,7 +222,7 @@ impl Catalog for HiveCatalog {
                 && judged.contains(&version_of_metadata(name))
                 && !committed.contains(name.as_str())
         });
-        self.files.delete(lost.iter().map(|name| format!("{}/{name}", folders.metadata))).await
+        self.files.discard(lost.iter().map(|name| format!("{}/{name}", folders.metadata))).await
     }
 }
 

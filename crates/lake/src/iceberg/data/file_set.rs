@@ -138,7 +138,7 @@ impl FileSet {
     /// Deletes its files, whole or not.
     pub async fn discard(self) -> Result<()> {
         drop(self.open);
-        self.maker.files.delete(self.maker.begun.take()).await
+        self.maker.files.discard(self.maker.begun.take()).await
     }
 
     pub async fn finish(&mut self) -> Result<Vec<DataFile>> {

@@ -140,19 +140,7 @@ impl Ledger {
             _ => {}
         }
         let Entry { snapshot, claims } = self.entries.entry(key.entry()).or_default();
-        // Records that gave no rows may have moved the group alone.
-        let (stored, mut asked, mut passed) = (claims.positions(), claim.clone(), Positions::new());
-        for (partition, copy) in asked.copy.iter_mut().filter(|_| matches!(claim.trust, Trust::Store { .. })) {
-            let Some(own) = stored.get(partition).filter(|own| own.started_at == copy.started_at) else { continue };
-            if own.next < copy.next && own.totals.written == copy.totals.written {
-                passed.insert(partition.clone(), copy.clone());
-                copy.next = own.next;
-            }
-        }
-        let mut positions = claims.claim(&asked)?;
-        positions.extend(passed);
-        snapshot.take_if(|_| is_chosen);
-        claims.advance(&claim.owner, &positions).map(|()| positions)
+        claims.claim(claim).inspect(|_| *snapshot = snapshot.filter(|_| !is_chosen))
     }
 
     /// `has_rows` says whether the draft's snapshot changes any for these positions.

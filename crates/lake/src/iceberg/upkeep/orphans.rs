@@ -24,7 +24,10 @@ pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<(
         let is_past = folders.sequence_of(name).is_some_and(|sequence| sequence <= table.last_sequence_number);
         is_past && !manifests.contains_key(*name) && !lists.contains(name.as_str())
     };
-    contents.files.delete(metadata.iter().filter(is_orphan).map(|name| format!("{}/{name}", folders.metadata))).await?;
+    contents
+        .files
+        .discard(metadata.iter().filter(is_orphan).map(|name| format!("{}/{name}", folders.metadata)))
+        .await?;
 
     let ledgers = Ledger::all(table)?;
     let is_dead = |folder: &&String| {
@@ -44,7 +47,7 @@ pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<(
         } else {
             orphans.iter().map(|name| format!("{folder}/{name}")).collect()
         };
-        contents.files.delete(orphans).await?;
+        contents.files.discard(orphans).await?;
     }
     Ok(())
 }

@@ -143,6 +143,10 @@ impl Store for S3Store {
         each(paths, delete).await.map(drop)
     }
 
+    async fn delete_closed(&self, path: &str) -> Result<()> {
+        self.bucket.delete(path).await
+    }
+
     fn cell(self: Arc<Self>, folder: String) -> Box<dyn Cell> {
         Box::new(ObjectCell { bucket: self.bucket.clone(), folder, has_passed_trial: self.has_passed_trial.clone() })
     }
