@@ -1,5 +1,6 @@
 //! Speed, latency and steadiness on the sandbox's servers: `scripts/bench [PART...]`. See docs/performance.md.
 
+mod changes;
 mod drain;
 mod input;
 mod latency;
@@ -7,9 +8,10 @@ mod steady;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("throughput", drain::throughput),
     ("scale", drain::scale),
+    ("changes", changes::per_second),
     ("latency", latency::at_a_steady_rate),
     ("start", latency::to_first_output),
     ("idle", steady::idle),
