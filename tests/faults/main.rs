@@ -1,5 +1,6 @@
 //! Tests that stop, freeze and restart the sandbox's servers, and so run one at a time.
 
+mod changes;
 mod chaos;
 mod dashboard;
 mod links;
