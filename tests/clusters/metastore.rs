@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::support::database::{Database, SPOUT};
 use crate::support::{DEAD_LETTERS, Pipeline, Sink, assert_contains, hdfs, sandbox};
 
 /// With the variant `hive/3.1`.
@@ -81,6 +82,27 @@ mod hive_3 {
         pipeline.run_to_end();
         Sink::Hive.assert_holds(&pipeline, 0..30);
     }
+}
+
+/// With the variant `hive/queries`.
+#[test]
+fn rows_are_found_after_a_rebalancing_compaction_has_given_them_other_ids() {
+    let pipeline = Pipeline::new(1);
+    pipeline.define(&format!(
+        "{SPOUT}[sinks.hive]\ntype = 'hive'\ntable = '$NAME'\ncommit_interval = '200ms'\ncreate = true"
+    ));
+    let (mut database, process) = (Database::new(&pipeline, 200), pipeline.start());
+    for _ in 0..2 {
+        database.change(200);
+        pipeline.await_no_lag();
+    }
+    sandbox::sql(&pipeline.fill("ALTER TABLE $NAME COMPACT 'rebalance' CLUSTERED INTO 3 BUCKETS AND WAIT"));
+    let buckets = sandbox::sql(&pipeline.fill("SELECT DISTINCT ROW__ID.bucketid FROM $NAME"));
+    assert_eq!(buckets.len(), 3, "{buckets:?}");
+    database.change(200);
+    pipeline.await_no_lag();
+    database.assert_equals_hive(&pipeline.name);
+    process.stop();
 }
 
 /// With the variant `hive/events`.

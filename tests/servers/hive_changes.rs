@@ -192,22 +192,3 @@ fn a_table_that_was_not_transactional_is_mirrored_once_it_is_compacted() {
     pipeline.run_to_end();
     assert_eq!(rows(&pipeline, "SELECT * FROM $NAME"), ["1 b Oslo", "2 b Rome"]);
 }
-
-#[test]
-#[ignore = "long, and needs Hive 4"]
-fn rows_are_found_after_a_rebalancing_compaction_has_given_them_other_ids() {
-    let pipeline = Pipeline::new(1);
-    pipeline.define(&format!("{SPOUT}{SINK}create = true"));
-    let (mut database, process) = (Database::new(&pipeline, 200), pipeline.start());
-    for _ in 0..2 {
-        database.change(200);
-        pipeline.await_no_lag();
-    }
-    sql(&pipeline.fill("ALTER TABLE $NAME COMPACT 'rebalance' CLUSTERED INTO 3 BUCKETS AND WAIT"));
-    let buckets = rows(&pipeline, "SELECT DISTINCT ROW__ID.bucketid FROM $NAME");
-    assert_eq!(buckets.len(), 3, "{buckets:?}");
-    database.change(200);
-    pipeline.await_no_lag();
-    database.assert_equals_hive(&pipeline.name);
-    process.stop();
-}
