@@ -76,9 +76,19 @@ impl Reference {
         }
     }
 
-    fn section(&mut self, heading: &str, table: &Value, depth: usize) {
+    /// With a `model`, it lists only the keys that this lacks.
+    fn section(&mut self, heading: &str, table: &Value, depth: usize, model: Option<&(String, &Value)>) {
         self.text +=
             &format!("\n{} {}\n\n", "#".repeat(depth), if heading.is_empty() { "The pipeline" } else { heading });
+        let mut own_keys = keys(table);
+        if let Some((name, model)) = model {
+            own_keys.retain(|key| !keys(model).contains(key));
+            self.text += &format!("It takes the keys of {}.\n", link(name, name));
+            if own_keys.is_empty() {
+                return;
+            }
+            self.text += "\n";
+        }
         self.text += "| Key | Value | Default | Meaning |\n| --- | --- | --- | --- |\n";
         let (mut pending, mut types) = (Vec::new(), Vec::new());
         for variant in typed(table) {
@@ -88,7 +98,7 @@ impl Reference {
             self.text += &format!("| `type` | {value} | | {} |\n", description(variant));
             types.extend((!keys(variant).is_empty()).then_some((own, variant)));
         }
-        for (key, schema) in keys(table) {
+        for (key, schema) in own_keys {
             let path = if heading.is_empty() { key.clone() } else { format!("{heading}.{key}") };
             assert!(schema["description"].is_string(), "`{path}` needs a doc comment");
             let default = match &schema["default"] {
@@ -103,12 +113,13 @@ impl Reference {
             let kind = self.kind(path, schema, &mut pending);
             self.text += &format!("| `{key}` | {kind} | {default} | {meaning} |\n");
         }
-        for (heading, table) in types.into_iter().chain(pending) {
-            self.section(
-                &heading,
-                table,
-                if heading.contains([':', '.']) && !heading.ends_with("NAME") { 3 } else { 2 },
-            );
+        for (place, (heading, table)) in types.iter().chain(&pending).enumerate() {
+            // An earlier type whose many keys it all has, as each store has those of HDFS.
+            let is_model = |(_, other): &&(String, &Value)| {
+                keys(other).len() > 3 && keys(other).iter().all(|key| keys(table).contains(key))
+            };
+            let depth = if heading.contains([':', '.']) && !heading.ends_with("NAME") { 3 } else { 2 };
+            self.section(heading, table, depth, types.get(..place).and_then(|earlier| earlier.iter().find(is_model)));
         }
     }
 }
@@ -117,7 +128,7 @@ impl Reference {
 fn the_generated_files_are_current() {
     let schema = landfall("schema", "", "").out;
     let mut reference = Reference { text: INTRODUCTION.to_owned(), ..Reference::default() };
-    reference.section("", &serde_json::from_str(&schema).unwrap(), 2);
+    reference.section("", &serde_json::from_str(&schema).unwrap(), 2, None);
     for (name, text) in [("docs/landfall.schema.json", schema), ("docs/reference.md", reference.text)] {
         let path = Path::new(name);
         if std::env::var_os("REGENERATE").is_some() {
