@@ -24,7 +24,7 @@ pub use self::config::HiveConfig;
 pub use self::name::TableName;
 pub use self::snapshot::{Ids, Snapshot};
 pub use self::tables::{Buckets, Column, Storage, Table, TablePartition};
-pub use self::turn::{ALTERING, in_turn_to_update};
+pub use self::turn::{ALTERING, in_turn_to_update, with_lock};
 
 pub type ColumnChange<'a> = dyn Fn(&Table) -> Result<Vec<Column>> + 'a;
 
@@ -83,6 +83,8 @@ pub struct Swap<'a> {
     pub columns: Vec<Column>,
     /// Whether the table's writers take the lock. If not, they all rely on the server to compare.
     pub takes_lock: bool,
+    /// The transaction in which the caller holds that lock already.
+    pub turn: Option<i64>,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -42,7 +42,10 @@ impl Client {
             // Whoever has taken the lock meanwhile may have compared before this alter, and be about to undo it.
             self.heartbeat(turn).await.map(|()| Swapped { is_done, has_deposed })
         };
-        with_lock(Arc::new(self.clone()), name.to_string(), work).await
+        match swap.turn {
+            Some(turn) => work(turn, false).await,
+            None => with_lock(Arc::new(self.clone()), name.to_string(), work).await,
+        }
     }
 
     async fn alter_without_turn(&self, name: &TableName, table: Value, swap: &Swap<'_>) -> Result<bool> {

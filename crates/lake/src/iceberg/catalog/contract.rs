@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::LocalBoxFuture;
 use landfall_core::error::Result;
 
 use crate::iceberg::spec::{Metadata, PartitionSpec, Schema, Update};
@@ -40,6 +41,12 @@ pub trait Catalog: Send + Sync {
 
     /// `None` if another commit came first. After an error, this one may have taken effect.
     async fn commit(&self, base: &Table, updates: &[Update]) -> Result<Option<Arc<Table>>>;
+
+    /// Does `work` while no other writer can commit, if the catalog has a lock for that.
+    async fn exclusively(&self, _base: &Table, work: LocalBoxFuture<'_, ()>) -> Result<()> {
+        work.await;
+        Ok(())
+    }
 
     /// Whether a commit fails if only a property has changed since its base. If not, a commit that sets positions must
     /// add a snapshot.

@@ -7,11 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use flate2::read::MultiGzDecoder;
+use futures::future::LocalBoxFuture;
 use landfall_api::versioned::to_json;
 use landfall_core::error::{Error, Result};
 use landfall_core::sync::lock;
@@ -20,7 +21,7 @@ use tokio::time::sleep;
 
 use super::contract::{Catalog, NewTable, Table};
 use crate::hive::catalog::plain;
-use crate::hive::metastore::{self, Column, Metastore, Storage, Swap, TableName};
+use crate::hive::metastore::{self, Column, Metastore, Storage, Swap, Swapped, TableName, with_lock};
 use crate::iceberg::files::{Files, Folders, dashed, file_name, table_tag, tag_of_metadata, version_of_metadata};
 use crate::iceberg::spec::{Field, Metadata, Nesting, Primitive, Schema, Type, Update};
 
@@ -35,11 +36,20 @@ pub struct HiveCatalog {
     latest: Mutex<Option<Arc<Table>>>,
     /// Whether an alter may be on its way for a version that the next commit replaces.
     must_fence: AtomicBool,
+    /// The transaction that holds the table's lock, while `exclusively` lasts.
+    turn: Mutex<Weak<i64>>,
 }
 
 impl HiveCatalog {
     pub fn new(metastore: Arc<dyn Metastore>, files: Files, name: TableName) -> Self {
-        Self { metastore, files, name, latest: Mutex::default(), must_fence: AtomicBool::new(false) }
+        Self {
+            metastore,
+            files,
+            name,
+            latest: Mutex::default(),
+            must_fence: AtomicBool::new(false),
+            turn: Mutex::default(),
+        }
     }
 
     async fn pointer(&self) -> Result<Option<String>> {
@@ -61,6 +71,11 @@ impl HiveCatalog {
         let mut json = Vec::new();
         MultiGzDecoder::new(&stored[..]).read_to_end(&mut json).map_err(|error| Error::setup(error).at(pointer))?;
         Metadata::parse(&json).map(Some)
+    }
+
+    async fn swap(&self, swap: Swap<'_>) -> Result<Swapped> {
+        let turn = lock(&self.turn).upgrade().map(|turn| *turn);
+        self.metastore.swap(&self.name, &Swap { turn, ..swap }).await
     }
 
     fn remember(&self, metadata: Metadata, pointer: String) -> Arc<Table> {
@@ -90,11 +105,7 @@ impl HiveCatalog {
                         "{}: a deposed writer's commit came late, so it is pointed to {pointer} again",
                         self.name
                     );
-                    return self
-                        .metastore
-                        .swap(&self.name, &swap(dangling, pointer, metadata, Vec::new()))
-                        .await
-                        .map(drop);
+                    return self.swap(swap(dangling, pointer, metadata, Vec::new())).await.map(drop);
                 }
                 _ => {
                     return Err(missing(&format!(
@@ -182,7 +193,7 @@ impl Catalog for HiveCatalog {
         let columns = hive_columns(new.schema(), Some(base.metadata.schema()));
         // A swap that fails or is cancelled may have deposed a writer too, or be late itself.
         let had_to_fence = self.must_fence.swap(true, Ordering::Relaxed);
-        let swapped = self.metastore.swap(&self.name, &swap(&base.pointer, &pointer, &new, columns)).await?;
+        let swapped = self.swap(swap(&base.pointer, &pointer, &new, columns)).await?;
         let must_fence = had_to_fence || swapped.has_deposed;
         self.must_fence.store(must_fence, Ordering::Relaxed);
         if !swapped.is_done {
@@ -199,6 +210,22 @@ impl Catalog for HiveCatalog {
             self.files.delete(dropped).await.unwrap_or_else(|error| tracing::debug!("{error}"));
         }
         Ok(Some(table))
+    }
+
+    async fn exclusively(&self, base: &Table, work: LocalBoxFuture<'_, ()>) -> Result<()> {
+        if !takes_lock(&base.metadata) {
+            work.await;
+            return Ok(());
+        }
+        let in_turn = async |turn: i64, has_deposed: bool| {
+            self.must_fence.fetch_or(has_deposed, Ordering::Relaxed);
+            // It is gone with this future, however that ends.
+            let turn = Arc::new(turn);
+            *lock(&self.turn) = Arc::downgrade(&turn);
+            work.await;
+            Ok(())
+        };
+        with_lock(self.metastore.clone(), self.name.to_string(), in_turn).await
     }
 
     fn compares_properties(&self) -> bool {
@@ -226,6 +253,10 @@ impl Catalog for HiveCatalog {
     }
 }
 
+fn takes_lock(table: &Metadata) -> bool {
+    table.property("engine.hive.lock-enabled") != Some(false)
+}
+
 fn deletes_old_versions(table: &Metadata) -> bool {
     table.property("write.metadata.delete-after-commit.enabled") == Some(true)
 }
@@ -250,8 +281,14 @@ fn swap<'a>(old: &'a str, new: &str, table: &Metadata, columns: Vec<Column>) -> 
         "transient_lastDdlTime",
     ];
     let parameters = set.into_iter().chain(removed.map(|key| (key, None))).map(|(key, value)| (key.to_owned(), value));
-    let takes_lock = table.property("engine.hive.lock-enabled") != Some(false);
-    Swap { key: POINTER, expected: old, parameters: parameters.collect(), columns, takes_lock }
+    Swap {
+        key: POINTER,
+        expected: old,
+        parameters: parameters.collect(),
+        columns,
+        takes_lock: takes_lock(table),
+        turn: None,
+    }
 }
 
 /// The metastore's copy of the columns that are not as in `old`. No reader of Iceberg goes by it.

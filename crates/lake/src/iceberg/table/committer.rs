@@ -17,6 +17,8 @@ use crate::iceberg::catalog::{Catalog, Table};
 use crate::iceberg::spec::Update;
 
 const ATTEMPTS: u64 = 30;
+/// Later ones are built under the table's lock, or a quicker writer would always come first.
+const OPTIMISTIC_ATTEMPTS: u64 = 2;
 
 pub struct Committer {
     pub catalog: Box<dyn Catalog>,
@@ -51,21 +53,16 @@ impl Turn<'_> {
         let Committer { catalog, contents, .. } = self.committer;
         let mut table = self.committer.load().await?;
         for attempt in 1..=ATTEMPTS {
-            let mut draft = Draft::new(table.clone());
-            let outcome = build(&mut draft).await?;
-            let mut updates = std::mem::take(&mut draft.updates);
-            let sets_properties = !draft.properties.is_empty();
-            if !draft.added.is_empty()
-                || !draft.removed.is_empty()
-                || (sets_properties && !catalog.compares_properties())
-            {
-                updates.push(Update::AddSnapshot(write_snapshot(contents, &mut draft).await?));
-            }
-            updates.extend(sets_properties.then_some(Update::SetProperties(draft.properties)));
-            if updates.is_empty() {
+            let (outcome, draft, committed) = if attempt <= OPTIMISTIC_ATTEMPTS {
+                self.attempt(table, &build).await?
+            } else {
+                let mut outcome = Err(Error::halt("internal error: a commit was not attempted"));
+                let work = async { outcome = async { self.attempt(self.committer.load().await?, &build).await }.await };
+                catalog.exclusively(&table, Box::pin(work)).await?;
+                outcome?
+            };
+            if let Some(table) = committed {
                 return Ok((outcome, table));
-            } else if let Some(new) = catalog.commit(&table, &updates).await? {
-                return Ok((outcome, new));
             }
             sleep(Duration::from_millis(draft.snapshot_id as u64 % (20 * attempt))).await;
             table = self.committer.load().await?;
@@ -76,5 +73,24 @@ impl Turn<'_> {
             contents.files.delete(&draft.written).await?;
         }
         Err(Error::outage(format_args!("others have committed first {ATTEMPTS} times in a row")))
+    }
+
+    /// The table after it is `None` if another commit came first.
+    async fn attempt<T>(
+        &self,
+        table: Arc<Table>,
+        build: &impl AsyncFn(&mut Draft) -> Result<T>,
+    ) -> Result<(T, Draft, Option<Arc<Table>>)> {
+        let Committer { catalog, contents, .. } = self.committer;
+        let mut draft = Draft::new(table.clone());
+        let outcome = build(&mut draft).await?;
+        let (mut updates, properties) = (std::mem::take(&mut draft.updates), std::mem::take(&mut draft.properties));
+        let sets_properties = !properties.is_empty();
+        if !draft.added.is_empty() || !draft.removed.is_empty() || (sets_properties && !catalog.compares_properties()) {
+            updates.push(Update::AddSnapshot(write_snapshot(contents, &mut draft).await?));
+        }
+        updates.extend(sets_properties.then_some(Update::SetProperties(properties)));
+        let committed = if updates.is_empty() { Some(table) } else { catalog.commit(&table, &updates).await? };
+        Ok((outcome, draft, committed))
     }
 }
