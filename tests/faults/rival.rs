@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -34,12 +34,15 @@ pub fn work(table: &Table, calm: &AtomicBool) -> Rival {
             }
             spare_rounds -= 1;
         }
+        let began = Instant::now();
         match table.attempt("append", &[&json!({ "key": FOREIGN, "value": id.to_string() }).to_string()]) {
             Ok(_) => rival.appended.push(id),
             Err(_) => drop(rival.doubtful.insert(id)),
         }
-        rival.compactions += u32::from(id % 8 == 7 && table.attempt("compact", &[]).is_ok());
-        sleep(Duration::from_millis(fastrand::u64(..1500)));
+        // The quicker of two writers wins every race, so on a busy machine it must leave the other longer gaps.
+        let pause = (4 * began.elapsed()).min(Duration::from_secs(20));
+        rival.compactions += u32::from(id % 4 == 3 && table.attempt("compact", &[]).is_ok());
+        sleep(pause + Duration::from_millis(fastrand::u64(..1000)));
     }
     rival
 }
