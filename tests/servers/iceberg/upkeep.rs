@@ -169,11 +169,11 @@ fn a_table_that_forbids_it_loses_no_file() {
     lake.assert_holds(0..5);
 }
 
-/// Prints the figures of the manual. `ICEBERG_COMMITS` gives another number.
+/// Each commit follows the last at once, and the merges count among them. `ICEBERG_COMMITS` gives another number.
 #[test]
 #[ignore = "long: 5,000 commits"]
 fn thousands_of_commits_leave_the_metadata_flat_and_the_files_near_their_target() {
-    const TARGET: u64 = 1 << 20;
+    const TARGET: u64 = 256 << 10;
     const ROWS: u64 = 20;
     let commits = std::env::var("ICEBERG_COMMITS").map_or(5000, |count| count.parse::<u64>().unwrap());
     let settings = format!(
@@ -188,15 +188,18 @@ fn thousands_of_commits_leave_the_metadata_flat_and_the_files_near_their_target(
     println!("commits  ms each  CPU ms each  metadata KB  manifests  data files  files in metadata/");
     for step in 1..=10 {
         let (began, cpu, before) = (Instant::now(), process.cpu_seconds(), sequence(&lake.table.metadata()));
-        // The records come faster than commits can, so that each commit follows the last at once.
-        while sequence_at_least(&folder) < step * commits / 10 {
+        while let Some(last) = Some(sequence_at_least(&folder)).filter(|&last| last < step * commits / 10) {
             for id in count..count + ROWS {
                 let text = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(40));
                 let json = json!({ "id": id, "text": text }).to_string();
                 kafka::send(&producer, kafka::Record::to(&lake.pipeline.name).payload(json.as_bytes()));
             }
             count += ROWS;
-            std::thread::sleep(Duration::from_millis(10));
+            let sent = Instant::now();
+            while sequence_at_least(&folder) == last {
+                assert!(sent.elapsed().as_secs() < 120, "it has stopped committing");
+                std::thread::sleep(Duration::from_millis(10));
+            }
         }
         sizes.push(report(&lake, &process, &folder, (began, cpu, before)));
     }
