@@ -9,6 +9,7 @@ import org.apache.iceberg.catalog.Catalog;
 import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.SupportsNamespaces;
 import org.apache.iceberg.catalog.TableIdentifier;
+import org.apache.iceberg.exceptions.CommitFailedException;
 import org.apache.iceberg.types.Types.NestedField;
 
 /** The commands of `sandbox iceberg`. Each prints lines of JSON. */
@@ -57,7 +58,14 @@ public class Tool {
             }
             case "drop" -> catalog.dropTable(table, true);
             default -> {
-                return read(command, catalog.loadTable(table), arguments);
+                // The library gives up some changes, such as a new tag, as soon as it loses a race.
+                for (int attempt = 1; ; attempt++) {
+                    try {
+                        return read(command, catalog.loadTable(table), arguments);
+                    } catch (CommitFailedException lost) {
+                        if (attempt == 5) throw lost;
+                    }
+                }
             }
         }
         return List.of();

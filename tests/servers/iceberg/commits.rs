@@ -194,10 +194,8 @@ fn a_quiet_table_gets_no_snapshot() {
         let process = lake.pipeline.start();
         lake.await_landed(ids(0..10));
         let before = lake.table.snapshots();
-        (10..13).for_each(|id| lake.await_landed(ids(id..id + 1)));
-        assert_eq!(lake.table.snapshots(), before, "{catalog}");
+        lake.await_landed(ids(10..20));
         process.stop();
-        // A REST catalog can store the positions only with a snapshot, so they wait for the end.
-        assert_eq!(lake.table.snapshots().len() - before.len(), usize::from(catalog == "rest"));
+        assert_eq!(lake.table.snapshots(), before, "{catalog}");
     }
 }
