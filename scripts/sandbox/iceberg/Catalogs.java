@@ -25,6 +25,7 @@ class Catalogs {
             "s3.path-style-access", "true",
             "client.region", "us-east-1"));
         Configuration hadoop = new Configuration();
+        hadoop.addResource("hdfs-site.xml");
         // The usual one keeps a checksum file beside each file.
         hadoop.set("fs.file.impl", RawLocalFileSystem.class.getName());
         // Otherwise a test waits for seconds whenever the two engines meet.
