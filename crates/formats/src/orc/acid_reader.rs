@@ -13,7 +13,7 @@ use orc_rust::compression::Decompressor;
 use orc_rust::proto::{self, stream};
 use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
-use orc_rust::schema::{DataType as OrcType, NamedColumn};
+use orc_rust::schema::DataType as OrcType;
 use orc_rust::stripe::Stripe;
 use prost::Message;
 
@@ -62,8 +62,9 @@ impl AcidReader {
         let metadata = guarded(|| read_metadata(&mut tail))?;
         let footer = tail.slice(postscript.metadata_length() as usize..tail.len() - postscript_length as usize);
         let footer: proto::Footer = decode(footer, &metadata)?;
-        let names = metadata.root_data_type().children().iter().map(NamedColumn::name);
-        if !names.eq(EVENT_COLUMNS) {
+        // A compaction that runs as a query writes them in lower case.
+        let names = metadata.root_data_type().children().iter().map(|column| column.name().to_lowercase());
+        if !names.eq(EVENT_COLUMNS.map(str::to_lowercase)) {
             return Err(Error::setup("its rows have no ids yet; run a major compaction, which gives them some"));
         }
         Ok(Self { metadata, calendar: Calendar::of(&footer) })
