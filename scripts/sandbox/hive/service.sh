@@ -21,10 +21,12 @@ hive_configure() {
     mkdir -p "$dir/conf" "$dir/tmp"
     read -r -d '' -a settings <<<"${SANDBOX_HIVE_CONF:-}" || true
     # The scratch path is used on HDFS and, by Tez, on the local disk. Asynchronous logging needs one more jar.
+    # On Derby, the usual ten connections run out when a dozen writers commit at once, and then all calls hang.
     hadoop_xml "javax.jdo.option.ConnectionURL=jdbc:derby:$dir/data" \
         "hive.metastore.uris=thrift://127.0.0.1:$(port 9083)" metastore.thrift.bind.host=127.0.0.1 \
         hive.metastore.warehouse.dir=/warehouse/managed hive.metastore.warehouse.external.dir=/warehouse/external \
         hive.metastore.event.db.notification.api.auth=false hive.async.log.enabled=false \
+        datanucleus.connectionPool.maxPoolSize=50 \
         hive.support.concurrency=true hive.txn.manager=org.apache.hadoop.hive.ql.lockmgr.DbTxnManager \
         metastore.housekeeping.threads.on=true metastore.compactor.initiator.on=true \
         metastore.compactor.cleaner.on=true hive.compactor.worker.threads=1 \
