@@ -5,12 +5,12 @@
 //! is the first of them; alone, it runs that one seed and prints every request and every fault.
 //!
 //! It stands in for the clients too, so it tests none of them. It has no retention,
-//! no lost DataNode, and not Hive's compactor.
+//! no lost DataNode, and not Hive's compactor. Its metastore compares an Iceberg table's pointer itself.
 //!
 //! Each module uses only those before it: `servers`, `faults` and `pipeline` make up the `world`, which the `checks`
 //! judge. The `network` carries the requests of the `clients` to it. A `process` runs the product on those clients,
-//! the `schedule` starts processes and injects faults, and `simulation` holds the tests. `late_requests` plays out
-//! what is too rare for chance to find.
+//! the `schedule` starts processes, injects faults and lets a `rival` engine write, and `simulation` holds the tests.
+//! `late_requests` plays out what is too rare for chance to find.
 
 #![cfg(test)]
 
@@ -23,6 +23,7 @@ mod pipeline;
 mod process;
 mod random;
 mod request;
+mod rival;
 mod schedule;
 mod servers;
 mod simulation;

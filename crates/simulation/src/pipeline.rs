@@ -24,6 +24,9 @@ pub enum Sink {
     /// A table for each half of the ids.
     HiveTables,
     HBase,
+    Iceberg,
+    /// A table for each half of the ids.
+    IcebergTables,
 }
 
 impl Sink {
@@ -35,6 +38,7 @@ impl Sink {
             Self::Days => "days",
             Self::Hive | Self::HiveTables => "hive",
             Self::HBase => "hbase",
+            Self::Iceberg | Self::IcebergTables => "iceberg",
         }
     }
 
@@ -69,6 +73,16 @@ impl Sink {
                 "type = 'hive'\ntable = 'ids{{half}}'\ncreate = true\nevolve = 'add_columns'\ncompression = 'none'\n{interval}\nworker_memory = '{}'",
                 pick(&["1 KiB", "256 MiB"]),
             ),
+            Self::Iceberg | Self::IcebergTables => format!(
+                "type = 'iceberg'\ntable = 'lake{}'\ncreate = true\nfields = ['id', 'id % 3 AS third']\n{interval}\n{}\nmemory = '{}'\n\
+                 properties = {{ 'history.expire.max-snapshot-age-ms' = {}, 'write.metadata.previous-versions-max' = {}, \
+                 'commit.manifest.min-count-to-merge' = 3, 'write.parquet.compression-codec' = 'uncompressed' }}",
+                if self == Self::Iceberg { "" } else { "{half}" },
+                pick(&["", "partitioned_by = ['third']"]),
+                pick(&["1 KiB", "256 MiB"]),
+                pick(&[1, 20_000]),
+                pick(&[1, 100]),
+            ),
             Self::HBase => format!(
                 "type = 'hbase'\ntable = 'ids'\nrow_key = 'name'\nfamily = 'f'\nfields = ['id']\ncreate = true\n{interval}"
             ),
@@ -95,13 +109,14 @@ impl Pipeline {
         let has_schema = stateful.is_some() || chance(0.75);
         let mut kinds = vec![Sink::Tailed, Sink::Whole, hive, Sink::HBase];
         kinds.extend([Sink::TailedDays, Sink::Days].into_iter().filter(|_| has_schema));
+        kinds.extend(chance(0.7).then(|| pick(&[Sink::Iceberg, Sink::Iceberg, Sink::IcebergTables])));
         fastrand::shuffle(&mut kinds);
         Self::of(&kinds[..pick(&[1, 1, 2, 2, 4])], stateful, has_schema)
     }
 
     pub fn of(kinds: &[Sink], stateful: Option<Bolt>, has_schema: bool) -> Self {
         let schema = if has_schema { "schema = 'name string, ids array<bigint>'" } else { "" };
-        let is_routed = !has_schema || kinds.contains(&Sink::HiveTables);
+        let is_routed = !has_schema || kinds.contains(&Sink::HiveTables) || kinds.contains(&Sink::IcebergTables);
         let mut toml = format!(
             "name = '{GROUP}'\nworkers = {}\n\
              [spout]\ntopics = ['{TOPIC}']\nformat = {{ type = 'json' }}\n{schema}\n\

@@ -6,15 +6,16 @@ use landfall_engine::operate::audit;
 use landfall_engine::run::Ending;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::checks::{days, outcome};
+use crate::checks::{days, iceberg, outcome};
 use crate::faults::{Outage, Signal};
 use crate::network::Link;
-use crate::process;
+use crate::pipeline::Sink;
 use crate::random::{chance, millis, pick};
 use crate::request::Server;
 use crate::servers::kafka::coordinator::{Connection, HEARTBEAT_INTERVAL};
 use crate::servers::kafka::source::SourcePartition;
 use crate::world::{Shared, Verdict, World};
+use crate::{process, rival};
 
 /// Enough for a session to time out, the longest back-off, a file to age, and two sweeps.
 const HEALING_LIMIT: Duration = Duration::from_secs(200);
@@ -85,6 +86,9 @@ fn disturb(world: &mut World, signal_rate: f64, outage_rate: f64) {
         world.note(format_args!("{server:?} is out for {lasting:?}; frozen: {frozen}; only for: {only:?}"));
         world.faults.outages.push(Outage { server, only, frozen, until: Instant::now() + lasting });
     }
+    if chance(0.3) {
+        rival::act(world);
+    }
     if chance(0.02) {
         world.note("a partition is added");
         world.kafka.source.partitions.push(SourcePartition::default());
@@ -116,7 +120,8 @@ async fn end(world: &Shared) -> Verdict {
     let living = world.lock().living();
     living.iter().for_each(|&id| world.lock().signal(id, Signal::Stop));
     end_well(world, &living).await?;
-    if chance(0.3) {
+    let has_iceberg = world.lock().pipeline.sinks.iter().any(|(sink, _)| *sink == Sink::Iceberg);
+    if chance(0.3) || has_iceberg {
         if chance(0.3) {
             world.lock().note("Kafka forgets the groups");
             world.lock().kafka.coordinator.groups.values_mut().for_each(|group| group.commits.clear());
@@ -124,7 +129,8 @@ async fn end(world: &Shared) -> Verdict {
         (0..10).for_each(|_| world.lock().kafka.source.produce());
         end_well(world, &[process::start(world, Ending::AtEnd)]).await?;
     }
-    Ok(())
+    let world = world.lock();
+    if world.pipeline.is_routed { Ok(()) } else { iceberg::has_no_orphans(&world) }
 }
 
 pub async fn end_well(world: &Shared, processes: &[usize]) -> Verdict {

@@ -13,6 +13,7 @@ use crate::faults::{Faults, Signal};
 use crate::pipeline::Pipeline;
 use crate::servers::hbase::Table;
 use crate::servers::hdfs::Namespace;
+use crate::servers::iceberg::{Cache, Contents};
 use crate::servers::kafka::cluster::Cluster;
 use crate::servers::metastore::Catalog;
 
@@ -108,6 +109,8 @@ pub struct Observed {
     /// The paths of the deltas that Hive has shown, and the ids in them.
     pub deltas: BTreeSet<String>,
     pub hive_ids: BTreeSet<i64>,
+    pub iceberg: Contents,
+    pub iceberg_files: Cache,
     /// The offsets of each group, by partition, when they were last checked.
     pub offsets: BTreeMap<String, Vec<i64>>,
 }

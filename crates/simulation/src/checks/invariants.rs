@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::days;
 use super::expected::{DeadLetter, owed_letters, rows};
 use super::output::{delta_ids, group_offsets, ids, written_letters};
+use super::{days, iceberg};
 use crate::pipeline::{OUTPUT, Sink};
 use crate::request::{Request, Server};
 use crate::servers::hdfs::{State, parent};
+use crate::servers::iceberg::LOCATION as LAKE;
 use crate::servers::metastore::LOCATION;
 use crate::world::{Verdict, World};
 
@@ -16,6 +17,8 @@ pub fn after(world: &mut World, Request { server, kind, subject, .. }: &Request)
     match (server, *kind) {
         (Server::Kafka, "commit_offsets") => offsets_follow_sinks(world, subject),
         (Server::Metastore, "commit_txn" | "abort") => hive_only_grows(world),
+        (Server::Metastore, "create_table" | "swap") => iceberg::only_grows(world),
+        (Server::Hdfs, "delete") if subject.starts_with(LAKE) => iceberg::is_not_needed(world, subject),
         (Server::Hdfs, "create") if subject.contains("/_landfall") => impala_skips(subject),
         (Server::Hdfs, "rename" | "delete") if subject.starts_with(LOCATION) => hive_only_grows(world),
         (Server::Hdfs, _) if parent(parent(subject)) == OUTPUT => finished_file_stays(world, subject),

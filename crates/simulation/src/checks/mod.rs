@@ -2,6 +2,7 @@
 
 pub mod days;
 mod expected;
+pub mod iceberg;
 pub mod invariants;
 pub mod outcome;
 mod output;

@@ -5,12 +5,14 @@ use std::fmt::Debug;
 
 use landfall_api::task_name::DEAD_LETTERS;
 use landfall_engine::operate::audit::{self, Audited};
+use landfall_lake::hive::metastore::ALTERING;
 
 use super::expected::{end_offsets, owed_letters, records, rows};
 use super::invariants::{finished_file_stays, hive_only_grows};
 use super::output::{group_offsets, ids, written_letters};
-use super::stateful;
+use super::{iceberg, stateful};
 use crate::pipeline::{LETTERS, Sink};
+use crate::servers::iceberg::LOCATION as LAKE;
 use crate::servers::metastore::LOCATION;
 use crate::stateful_bolt;
 use crate::world::{Verdict, World};
@@ -22,7 +24,9 @@ pub fn settled(world: &mut World) -> Verdict {
         return Err(format!("{group} stands at {:?}, not {ends:?}", group_offsets(world, group)));
     }
     stateful::settled(world)?;
-    if let Some(txn) = world.hive.open_txns().first() {
+    // A killed process's turn at an Iceberg table stays until another is in its way, or Hive's time-out ends it.
+    let has_iceberg = world.pipeline.sinks.iter().any(|(sink, _)| sink.name() == Sink::Iceberg.name());
+    if let Some(txn) = world.hive.open_txns().iter().find(|txn| !has_iceberg || txn.label != ALTERING) {
         return Err(format!("transaction {} of {} is open", txn.id, txn.label));
     }
     let leftover = world.hdfs.below("").find_map(|path| Some((path, leftover(world, path)?)));
@@ -34,7 +38,7 @@ fn leftover(world: &World, path: &str) -> Option<&'static str> {
     if folder.ends_with("/staging") || (folder.starts_with(LOCATION) && folder.contains("/_")) || name == "ledger.new" {
         return Some("is still staged");
     }
-    let file = world.hdfs.file(path)?;
+    let file = world.hdfs.file(path).filter(|_| !path.starts_with(LAKE))?;
     if folder.ends_with("/ledger") {
         let head = world.hdfs.list(folder).find_map(|name| name.strip_prefix("HEAD."))?;
         let number = |record: &str| record.strip_prefix('.')?.split_once('-')?.0.parse::<u64>().ok();
@@ -50,6 +54,7 @@ fn leftover(world: &World, path: &str) -> Option<&'static str> {
 
 pub fn exactly_once(world: &mut World) -> Verdict {
     hive_only_grows(world)?;
+    iceberg::only_grows(world)?;
     for path in world.observed.finished.clone().keys() {
         finished_file_stays(world, path)?;
     }

@@ -51,6 +51,10 @@ pub fn lines<T: DeserializeOwned>(world: &World, folder: &str) -> impl Iterator<
 pub fn ids(world: &World, sink: Sink) -> Vec<Option<i64>> {
     match sink {
         Sink::Hive | Sink::HiveTables => world.observed.hive_ids.iter().copied().map(Some).collect(),
+        // The others are another engine's.
+        Sink::Iceberg | Sink::IcebergTables => {
+            world.observed.iceberg.ids.iter().copied().filter(|&id| id >= 0).map(Some).collect()
+        }
         _ => lines(world, sink.name()).collect(),
     }
 }

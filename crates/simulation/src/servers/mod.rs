@@ -2,5 +2,6 @@
 
 pub mod hbase;
 pub mod hdfs;
+pub mod iceberg;
 pub mod kafka;
 pub mod metastore;
