@@ -5,7 +5,8 @@
 //! is the first of them; alone, it runs that one seed and prints every request and every fault.
 //!
 //! It stands in for the clients too, so it tests none of them. It has no retention,
-//! no lost DataNode, and not Hive's compactor. Its metastore compares an Iceberg table's pointer itself.
+//! no lost DataNode, and Hive's compactor only where the records are a database's `changes`. Its metastore compares an
+//! Iceberg table's pointer itself.
 //!
 //! Each module uses only those before it: `servers`, `faults` and `pipeline` make up the `world`, which the `checks`
 //! judge. The `network` carries the requests of the `clients` to it. A `process` runs the product on those clients,
@@ -14,6 +15,7 @@
 
 #![cfg(test)]
 
+mod changes;
 mod checks;
 mod clients;
 mod faults;

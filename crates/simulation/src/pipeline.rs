@@ -114,6 +114,44 @@ impl Pipeline {
         Self::of(&kinds[..pick(&[1, 1, 2, 2, 4])], stateful, has_schema)
     }
 
+    /// Mirrors the source's [database](crate::servers::kafka::database).
+    pub fn of_changes() -> Self {
+        let kinds =
+            pick(&[&[Sink::Hive][..], &[Sink::HBase], &[Sink::Iceberg], &[Sink::Hive, Sink::HBase, Sink::Iceberg]]);
+        let mut toml = format!(
+            "name = '{GROUP}'\nworkers = {}\n\
+             [spout]\ntopics = ['{TOPIC}']\nformat = 'json'\nchanges = {{ type = 'debezium', primary_key = ['id'] }}\n\
+             schema = 'id bigint, version bigint, note string'\n",
+            pick(&[1, 2, 3]),
+        );
+        for sink in kinds {
+            toml += &format!(
+                "[sinks.{0}]\ntype = '{0}'\ntable = '{1}'\ncreate = true\ncommit_interval = '{2}'\n",
+                sink.name(),
+                if *sink == Sink::Iceberg { "lake" } else { "ids" },
+                pick(&["500ms", "3s", "12s"]),
+            );
+            toml += &match sink {
+                Sink::HBase => "row_key = 'CAST(id AS STRING)'\nfamily = 'f'\nfields = ['version']\n".to_owned(),
+                Sink::Iceberg => format!(
+                    "memory = '{}'\n{}\nproperties = {{ 'history.expire.max-snapshot-age-ms' = {}, \
+                     'write.parquet.compression-codec' = 'uncompressed' }}\n",
+                    pick(&["16 KiB", "256 MiB"]),
+                    pick(&["", "partitioned_by = ['bucket(2, version)']"]),
+                    pick(&[1, 20_000]),
+                ),
+                _ => format!(
+                    "compression = 'none'\nworker_memory = '{}'\n{}\n{}\n",
+                    pick(&["16 KiB", "256 MiB"]),
+                    pick(&["", "fields = ['*', 'version % 3 AS third']\npartitioned_by = ['third']"]),
+                    pick(&["", "clustered_by = { fields = ['version'], buckets = 2 }"]),
+                ),
+            };
+        }
+        let sinks = kinds.iter().map(|&sink| (sink, GROUP.to_owned())).collect();
+        Self { toml, sinks, stateful: None, is_routed: false }
+    }
+
     pub fn of(kinds: &[Sink], stateful: Option<Bolt>, has_schema: bool) -> Self {
         let schema = if has_schema { "schema = 'name string, ids array<bigint>'" } else { "" };
         let is_routed = !has_schema || kinds.contains(&Sink::HiveTables) || kinds.contains(&Sink::IcebergTables);

@@ -22,15 +22,20 @@ const HEALING_LIMIT: Duration = Duration::from_secs(200);
 const ENDING_LIMIT: Duration = Duration::from_secs(90);
 
 pub async fn play(world: Shared) -> Verdict {
-    tokio::task::spawn_local(tick_servers(world.clone()));
-    storm(&world).await;
-    calm(&world).await?;
-    end(&world).await?;
-    outcome::settled(&mut world.lock())?;
+    weather(&world).await?;
     outcome::exactly_once(&mut world.lock())?;
     let topology = process::topology(&Link { world: world.clone(), process: 0 }).await;
     let audited = audit::examine(&topology).await.map_err(|error| format!("the audit failed: {error}"))?;
     outcome::audited(&world.lock(), &audited)
+}
+
+/// The storm, the calm and the end, after which nothing may be left to do.
+pub async fn weather(world: &Shared) -> Verdict {
+    tokio::task::spawn_local(tick_servers(world.clone()));
+    storm(world).await;
+    calm(world).await?;
+    end(world).await?;
+    outcome::settled(&mut world.lock())
 }
 
 /// What the servers do by themselves.
@@ -86,7 +91,8 @@ fn disturb(world: &mut World, signal_rate: f64, outage_rate: f64) {
         world.note(format_args!("{server:?} is out for {lasting:?}; frozen: {frozen}; only for: {only:?}"));
         world.faults.outages.push(Outage { server, only, frozen, until: Instant::now() + lasting });
     }
-    if chance(0.3) {
+    // It knows nothing of deletes.
+    if world.kafka.source.database.is_none() && chance(0.3) {
         rival::act(world);
     }
     if chance(0.02) {
@@ -130,7 +136,8 @@ async fn end(world: &Shared) -> Verdict {
         end_well(world, &[process::start(world, Ending::AtEnd)]).await?;
     }
     let world = world.lock();
-    if world.pipeline.is_routed { Ok(()) } else { iceberg::has_no_orphans(&world) }
+    let is_judged = !world.pipeline.is_routed && world.kafka.source.database.is_none();
+    if is_judged { iceberg::has_no_orphans(&world) } else { Ok(()) }
 }
 
 pub async fn end_well(world: &Shared, processes: &[usize]) -> Verdict {

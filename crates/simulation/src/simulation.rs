@@ -7,7 +7,7 @@ use landfall_core::sync::lock;
 use crate::world::{Shared, Verdict, World};
 use crate::{schedule, time};
 
-const DEFAULT_RUNS: u64 = if cfg!(debug_assertions) { 100 } else { 2000 };
+pub const DEFAULT_RUNS: u64 = if cfg!(debug_assertions) { 100 } else { 2000 };
 
 /// Returns the world as the run left it.
 fn simulate(seed: u64, traced: bool) -> Shared {
@@ -31,24 +31,29 @@ fn setting(name: &str) -> Option<u64> {
 
 #[test]
 fn every_record_lands_once_whatever_happens() {
+    try_seeds("every_record_lands", DEFAULT_RUNS, schedule::play);
+}
+
+/// `test` is how its name starts.
+pub fn try_seeds<F: Future<Output = Verdict> + 'static>(test: &str, default_runs: u64, play: fn(Shared) -> F) {
     let (first, runs) = (setting("SIMULATION_SEED"), setting("SIMULATION_RUNS"));
     let traced = first.is_some() && runs.is_none();
-    let runs = runs.unwrap_or(if traced { 1 } else { DEFAULT_RUNS });
+    let runs = runs.unwrap_or(if traced { 1 } else { default_runs });
     let seeds = Mutex::new((first.unwrap_or(0)..).take(runs as usize));
-    let try_seeds = || {
+    let try_some = || {
         let log =
             tracing_subscriber::fmt().with_test_writer().without_time().with_env_filter("landfall=debug").finish();
         let _logging = traced.then(|| tracing::subscriber::set_default(log));
         for seed in std::iter::from_fn(|| lock(&seeds).next()) {
-            if let Some(failure) = simulate(seed, traced).lock().failure.take() {
+            if let Some(failure) = act(seed, traced, play).lock().failure.take() {
                 panic!(
-                    "seed {seed}: {failure}\nTo see its trace: SIMULATION_SEED={seed} scripts/test --unit every_record_lands --nocapture"
+                    "seed {seed}: {failure}\nTo see its trace: SIMULATION_SEED={seed} scripts/test --unit {test} --nocapture"
                 );
             }
         }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|threads| (0..cores).for_each(|_| _ = threads.spawn(try_seeds)));
+    std::thread::scope(|threads| (0..cores).for_each(|_| _ = threads.spawn(try_some)));
 }
 
 #[test]

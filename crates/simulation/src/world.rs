@@ -113,6 +113,8 @@ pub struct Observed {
     pub iceberg_files: Cache,
     /// The offsets of each group, by partition, when they were last checked.
     pub offsets: BTreeMap<String, Vec<i64>>,
+    /// By a mirror's name and a partition: how many of its changes the mirror is known to have.
+    pub mirrored: BTreeMap<(&'static str, usize), usize>,
 }
 
 /// The clients' traits ask for `Send` and `Sync`, though there is only one thread.

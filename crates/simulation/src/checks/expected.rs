@@ -37,7 +37,7 @@ pub fn owed_letters(world: &World, sink: Sink, ends: &[i64]) -> Vec<DeadLetter> 
     let rejected = records(world, ends).filter(|(.., value)| match value {
         Value::Malformed => true,
         Value::Rows { name, .. } => name.is_none() && sink == Sink::HBase,
-        Value::Tombstone => false,
+        Value::Tombstone | Value::Change(_) => false,
     });
     rejected.map(|(partition, offset, _)| DeadLetter { partition, offset, sink: sink.name().to_owned() }).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::expected::{DeadLetter, owed_letters, rows};
 use super::output::{delta_ids, group_offsets, ids, written_letters};
-use super::{days, iceberg};
+use super::{days, iceberg, mirrors};
 use crate::pipeline::{OUTPUT, Sink};
 use crate::request::{Request, Server};
 use crate::servers::hdfs::{State, parent};
@@ -13,7 +13,10 @@ use crate::servers::metastore::LOCATION;
 use crate::world::{Verdict, World};
 
 /// The invariants that `request` could have broken.
-pub fn after(world: &mut World, Request { server, kind, subject, .. }: &Request) -> Verdict {
+pub fn after(world: &mut World, request @ Request { server, kind, subject, .. }: &Request) -> Verdict {
+    if world.kafka.source.database.is_some() {
+        return mirrors::after(world, request);
+    }
     match (server, *kind) {
         (Server::Kafka, "commit_offsets") => offsets_follow_sinks(world, subject),
         (Server::Metastore, "commit_txn" | "abort") => hive_only_grows(world),

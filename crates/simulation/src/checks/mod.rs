@@ -4,6 +4,7 @@ pub mod days;
 mod expected;
 pub mod iceberg;
 pub mod invariants;
+pub mod mirrors;
 pub mod outcome;
 mod output;
 mod stateful;

@@ -7,6 +7,7 @@ use landfall_core::clock;
 use landfall_core::record::{Partition, RawBatch, RawBatchBuilder, RawRecord};
 use tokio::sync::Notify;
 
+use super::database::{Change, Database};
 use crate::random::pick;
 
 pub const TOPIC: &str = "events";
@@ -19,6 +20,7 @@ pub enum Value {
     },
     Malformed,
     Tombstone,
+    Change(Change),
 }
 
 impl Value {
@@ -31,6 +33,7 @@ impl Value {
             }),
             Self::Malformed => Some(b"{oops".to_vec()),
             Self::Tombstone => None,
+            Self::Change(change) => Some(change.json().into()),
         }
     }
 }
@@ -48,6 +51,8 @@ pub struct SourceTopic {
     pub partitions: Vec<SourcePartition>,
     /// How many there were at the start.
     pub initial_partitions: usize,
+    /// If there is one, the records are its changes.
+    pub database: Option<Database>,
     last_id: i64,
     /// Memory that each batch reserves and never touches, so that a few of them fill an inbox.
     padding: usize,
@@ -59,7 +64,14 @@ impl SourceTopic {
     pub fn draw() -> Self {
         let initial_partitions = fastrand::usize(1..5);
         let partitions = (0..initial_partitions).map(|_| SourcePartition::default()).collect();
-        Self { partitions, initial_partitions, last_id: 0, padding: pick(&[0, 0, 5 << 20]), grown: Arc::default() }
+        Self {
+            partitions,
+            initial_partitions,
+            database: None,
+            last_id: 0,
+            padding: pick(&[0, 0, 5 << 20]),
+            grown: Arc::default(),
+        }
     }
 
     pub fn all_partitions(&self) -> Vec<Partition> {
@@ -68,6 +80,10 @@ impl SourceTopic {
 
     pub fn produce(&mut self) {
         let number = fastrand::usize(..self.partitions.len());
+        if let Some(database) = &mut self.database {
+            let change = database.change(number);
+            return self.append(number, Value::Change(change));
+        }
         let mut ids = |count: i64| {
             self.last_id += count;
             (self.last_id - count..self.last_id).collect()
