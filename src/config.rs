@@ -24,6 +24,7 @@ use landfall_push::email::{self, SmtpConfig};
 use landfall_push::solr::{self, SolrConfig};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::cases::{Case, StandIns};
 use crate::clients::Clients;
@@ -53,8 +54,9 @@ pub struct PipelineConfig {
     /// Serves the dashboard, metrics and probes.
     pub http: Option<HttpConfig>,
     /// Cases for `landfall test`, each as `[[tests]]`. A run passes over them.
-    #[serde(default)]
-    pub tests: Vec<Case>,
+    #[serde(default, rename = "tests")]
+    #[schemars(with = "Vec<Case>")]
+    _tests: Vec<IgnoredAny>,
     /// In a test, no `lookup` asks a server.
     #[serde(skip)]
     pub stand_ins: Option<StandIns>,

@@ -28,9 +28,17 @@ pub struct Options {
 }
 
 pub async fn execute(Options { pipeline, from, until, json }: Options) -> Result<()> {
-    let range = from.or(until).map(|_| range(from.unwrap_or(i64::MIN), until.unwrap_or(i64::MAX))).transpose()?;
-    let topology = pipeline.topology().await?;
-    let audited = examine_range(&topology, range).await?;
+    let examined = async {
+        let range = from.or(until).map(|_| range(from.unwrap_or(i64::MIN), until.unwrap_or(i64::MAX))).transpose()?;
+        let topology = pipeline.topology().await?;
+        let audited = examine_range(&topology, range).await?;
+        Ok::<_, Error>((range, topology, audited))
+    };
+    let (range, topology, audited) = examined.await.inspect_err(|error| {
+        if json {
+            say(harmless_json(&json!({ "ok": false, "error": error.to_string() }).to_string()));
+        }
+    })?;
     let (mut differences, remarks) = (differences(&audited), remarks(&audited));
     if differences.is_empty() && audited.iter().all(|task| task.positions.is_empty()) {
         differences.push("this pipeline has never run, so there is nothing to audit".to_owned());

@@ -35,7 +35,7 @@ pub struct Options {
     /// Land the range once more, though the same backfill has been finished before
     #[arg(long)]
     again: bool,
-    /// Do it without showing the effect and asking
+    /// Do it without asking
     #[arg(long)]
     yes: bool,
     /// Fail if a server has not answered for this long since the start
@@ -54,7 +54,7 @@ pub async fn execute(Options { pipeline, sink, from, until, condition, again, ye
         return Ok(());
     } else if has_begun {
         say(format_args!("{name} was begun at {begun_at}, and goes on where it stopped"));
-    } else if !yes {
+    } else {
         preview(&live, &backfill).await?;
     }
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
@@ -99,6 +99,15 @@ async fn preview(live: &Topology, backfill: &Backfill) -> Result<()> {
     if additions.iter().any(|addition| !addition.place.is_empty()) {
         let row = |Addition { place, rows, held }: &Addition| vec![legible(place), rows.to_string(), or_dash(*held)];
         table(&["place", "rows to land", "rows there now"], additions.iter().map(row));
+    }
+    for Addition { place, rows, held } in &additions {
+        if let Some(others @ 1..) = held.map(|held| held.saturating_sub(*rows)) {
+            say(format_args!(
+                "warning: {} also holds {} that this backfill does not land. Before you delete it, widen the range to cover them",
+                legible(place),
+                counted(others, "row"),
+            ));
+        }
     }
     if additions.iter().any(|addition| addition.held != Some(0)) {
         say(

@@ -78,6 +78,16 @@ fn a_case_that_could_not_fail_is_refused() {
 }
 
 #[test]
+fn the_cases_of_every_file_are_run_and_no_other_command_reads_them() {
+    let (failing, second) =
+        (format!("{PIPELINE}rows.table = []"), "[[tests]]\nname = 'second'\nrecords = []\nrows.table = []");
+    assert_eq!(landfall("test pipeline.toml input", &failing, second).complaint(), "error: 1 of 2 cases failed");
+    let pipeline = "name = 'p'\nkafka.brokers = 'k'\nspout.topics = ['t']\nsinks.f = { type = 'local', path = '/f' }\n[[tests]]\nrecord = 1";
+    assert!(landfall("check --offline pipeline.toml", pipeline, "").succeeded);
+    assert!(landfall("test pipeline.toml", pipeline, "").complaint().contains("unknown key"));
+}
+
+#[test]
 fn two_pipelines_on_one_command_line_are_refused() {
     let outcome = landfall("test pipeline.toml input", PIPELINE, "name = 'q'");
     assert!(outcome.complaint().starts_with(r#"error: pipeline.toml is the pipeline "p" and input is "q""#));

@@ -91,7 +91,7 @@ fn one_hour_is_redone_beside_the_running_pipeline() {
 
     assert_contains(&pipeline.ok(&format!("{backfill} --again --yes")), &["is finished"]);
     assert_eq!((ids(&pipeline, 1).len(), pipeline.letters().len()), (202, 1));
-    assert_contains(&pipeline.ok(&format!("audit {}", hours(1..2))), &["holds 101 further rows", "apart from that"]);
+    assert_contains(&pipeline.fails(&format!("audit {}", hours(1..2))), &["holds 101 rows twice"]);
     // The rows that came twice do not make up for those of another hour.
     hdfs::delete(&folder(&pipeline, 2));
     assert_contains(&pipeline.fails("audit"), &[&format!("{} holds 0 rows", place(2))]);
@@ -205,6 +205,56 @@ fn audit_passes_over_old_partitions_that_are_gone_but_not_over_a_loss() {
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!((output.status.code(), &report["ok"]), (Some(1), &false.into()));
     pipeline.ok(&format!("audit {}", hours(2..3)));
+}
+
+/// Three hours of records, in folders of the local disk.
+fn landed(path: &str) -> (Pipeline, tempfile::TempDir) {
+    let (pipeline, folder) = (Pipeline::new(1), tempfile::tempdir().unwrap());
+    let bolt =
+        "bolts = [{ type = 'select', fields = ['id', 'id % 2 AS side', 'CAST(floor(id / 200) AS INT) AS half'] }]";
+    let sink = format!("type = 'local', path = '{}{path}', rotate.records = 100", folder.path().display());
+    pipeline.define(&format!("{SPOUT}{bolt}\nsinks.files = {{ {sink} }}"));
+    produce(&pipeline, numbered(0..300));
+    pipeline.run_to_end();
+    (pipeline, folder)
+}
+
+#[test]
+fn a_folder_that_has_rows_outside_the_range_is_named_before_and_after_they_are_lost() {
+    let (pipeline, folder) = landed("/half={half}");
+    let backfill = format!("backfill --sink files {}", hours(1..2));
+    assert_contains(&pipeline.ok(&backfill), &["half=0 also holds 100 rows", "widen the range"]);
+    std::fs::remove_dir_all(folder.path().join("half=0")).unwrap();
+    pipeline.ok(&format!("{backfill} --yes"));
+    assert_contains(&pipeline.fails(&format!("audit {}", hours(1..2))), &["half=0", "100 missing"]);
+}
+
+#[test]
+fn a_partition_that_is_not_by_time_is_never_taken_for_an_old_one() {
+    let (pipeline, folder) = landed("/side={side}");
+    std::fs::remove_dir_all(folder.path().join("side=0")).unwrap();
+    assert_contains(&pipeline.fails("audit"), &["side=0 holds 0 rows"]);
+}
+
+#[test]
+fn a_loss_among_the_rows_from_before_a_move_is_found() {
+    let (pipeline, folder) = landed("/h={_timestamp:%Y%m%d%H}");
+    produce(&pipeline, numbered(300..302));
+    pipeline.ok("offsets set --to latest --yes");
+    pipeline.ok(&format!("audit {}", hours(0..4)));
+    std::fs::remove_dir_all(folder.path().join(place(1))).unwrap();
+    for command in ["audit".to_owned(), format!("audit {}", hours(1..2))] {
+        assert_contains(&pipeline.fails(&command), &[&format!("{} holds 0 rows", place(1))]);
+    }
+}
+
+#[test]
+fn a_single_folder_whose_oldest_file_is_gone_passes_for_a_later_range() {
+    let (pipeline, folder) = landed("");
+    let files = std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
+    std::fs::remove_file(files.filter(|path| path.is_file()).min().unwrap()).unwrap();
+    assert_contains(&pipeline.ok(&format!("audit {}", hours(2..3))), &["it lacks 100"]);
+    assert_contains(&pipeline.fails(&format!("audit {}", hours(0..3))), &["100 missing"]);
 }
 
 #[test]

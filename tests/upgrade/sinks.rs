@@ -17,7 +17,7 @@ fn slow_commits(sink: Sink) -> String {
         Sink::HBase | Sink::Hive | Sink::Bucketed => "commit_interval = '1h'",
         Sink::Kafka => "commit_interval = '2s'",
         Sink::Solr => "batch_size = 20",
-        Sink::Email | Sink::Webhook => unreachable!("{sink:?} may repeat rows"),
+        _ => unreachable!("{sink:?} may repeat rows, or was not released"),
     };
     format!("[sinks.{}]\n{settings}\n", sink.name())
 }
@@ -53,7 +53,7 @@ fn is_midway(sink: Sink, pipeline: &Pipeline) -> bool {
         Sink::Hive | Sink::Bucketed => has_staged_delta(&format!("/warehouse/managed/{}", sink.table(pipeline))),
         Sink::Kafka => kafka::has_open_transaction(&pipeline.fill("$NAME-out")),
         Sink::Solr => sink.ids(pipeline).len() as i64 > pipeline.reached(sink),
-        Sink::Email | Sink::Webhook => unreachable!("{sink:?} may repeat rows"),
+        _ => unreachable!("{sink:?} may repeat rows, or was not released"),
     }
 }
 

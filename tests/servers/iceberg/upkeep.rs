@@ -49,7 +49,7 @@ fn a_file_that_is_lost_holds_up_no_other_partition() {
     lake.land(ids(0..1));
     std::fs::remove_file(lake.table.files("")[0]["path"].as_str().unwrap().trim_start_matches("file:")).unwrap();
     let process = lake.pipeline.start();
-    (1..12).for_each(|id| lake.await_landed(ids(id..id + 1).into_iter().chain(ids(100 + id..101 + id))));
+    (1..12).for_each(|id| lake.await_landed(ids(id..id + 1).chain(ids(100 + id..101 + id))));
     let healthy = || lake.table.files("").iter().filter(|file| file["partition"] == "id_trunc=100").count();
     wait_until("the other partition is merged", || healthy() < 10);
     process.await_log("is missing");

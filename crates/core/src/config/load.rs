@@ -53,12 +53,17 @@ impl Layers {
 }
 
 pub fn load(files: &[PathBuf]) -> Result<Layers> {
-    let (mut layers, mut named) = (Config::builder(), None);
+    let (mut layers, mut named, mut cases) = (Config::builder(), None, Vec::new());
     for path in files {
         let text = std::fs::read_to_string(path).map_err(Error::setup).at(path.display())?;
         let file = File::from_str(&text, FileFormat::Toml);
         // Parsed once here, since the merge would not say which file is broken.
         let keys = file.collect().map_err(without_excerpt).at(path.display())?;
+        // Any other list replaces an earlier file's, but a case that vanished would seem to pass.
+        if let Some(own) = keys.get("tests").and_then(|own| own.clone().into_array().ok()) {
+            cases.extend(own);
+            layers = layers.set_override("tests", cases.clone()).map_err(Error::setup)?;
+        }
         if let Some(name) = keys.get("name").map(Value::to_string) {
             let (first, known) = named.get_or_insert((path, name.clone()));
             if *known != name {

@@ -168,7 +168,9 @@ pub async fn preview(live: &Topology, backfill: &Backfill) -> Result<Vec<Additio
     let mut recount = Recount::new(live, node, placer.as_ref(), filed);
     let from = recount.offsets_at(range.start(), &backfill.ends).await?;
     recount
-        .read(&from, &backfill.ends, |_, _, time| range.contains(time).then_some(Times { least: 1, most: 1 }))
+        .read(&from, &backfill.ends, |_, _, time| {
+            range.contains(time).then_some(Times { least: 1, most: 1, is_before_move: false })
+        })
         .await?;
 
     let (runs, wanted) = (replay::runs(&live.plan.name, &backfills), recount.places.keys().cloned().collect());

@@ -20,12 +20,16 @@ use crate::topology::Topology;
 pub struct Times {
     pub least: u64,
     pub most: u64,
+    /// Whether it lies before the place that the sink was moved to, and so was landed unless a move skipped it.
+    pub is_before_move: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Expected {
     pub least: u64,
     pub most: u64,
+    /// The rows of the records before a move, which `least` leaves out.
+    pub before_move: u64,
     /// The earliest and the latest timestamp of its records.
     pub first: i64,
     pub last: i64,
@@ -37,6 +41,8 @@ pub struct Recount<'a> {
     placer: Option<&'a Placer>,
     lettered: Lettered,
     pub places: BTreeMap<String, Expected>,
+    /// The most rows that one record has made.
+    widest: u64,
 }
 
 impl<'a> Recount<'a> {
@@ -46,7 +52,7 @@ impl<'a> Recount<'a> {
         for letter in filed.letters.into_iter().filter(|letter| letter.waits) {
             lettered.insert(letter.sink, RecordId::in_letter(&letter.envelope), letter.envelope.parts);
         }
-        Self { topology, sink, placer, lettered, places: BTreeMap::new() }
+        Self { topology, sink, placer, lettered, places: BTreeMap::new(), widest: 1 }
     }
 
     /// Adds the records from `from` to `ends` for which `times` gives an answer. It is told their offsets and timestamps.
@@ -80,6 +86,8 @@ impl<'a> Recount<'a> {
             for rows in &Flow::trial(plan, &nodes, batch).await?.step(sink).rows {
                 let rows = self.lettered.screen(plan, sink, rows.clone(), &mut Account::default())?;
                 let places = self.placer.filter(|_| !rows.is_empty()).map(|placer| placer(&rows)).transpose()?;
+                let widths = rows.origins.values().chunk_by(u32::eq).map(|own| own.len() as u64);
+                self.widest = widths.fold(self.widest, u64::max);
                 for row in 0..rows.len() {
                     let (times, time) = taken[rows.origin(row) as usize];
                     self.add(places.as_ref().map_or("", |places| places.value(row)), times, time);
@@ -89,13 +97,24 @@ impl<'a> Recount<'a> {
         Ok(())
     }
 
-    fn add(&mut self, place: &str, Times { least, most }: Times, time: i64) {
+    fn add(&mut self, place: &str, Times { least, most, is_before_move }: Times, time: i64) {
+        let before_move = u64::from(is_before_move);
         match self.places.get_mut(place) {
             Some(known) => {
-                let (first, last) = (known.first.min(time), known.last.max(time));
-                *known = Expected { least: known.least + least, most: known.most + most, first, last };
+                (known.least, known.most) = (known.least + least, known.most + most);
+                (known.first, known.last) = (known.first.min(time), known.last.max(time));
+                known.before_move += before_move;
             }
-            None => drop(self.places.insert(place.to_owned(), Expected { least, most, first: time, last: time })),
+            None => drop(
+                self.places.insert(place.to_owned(), Expected { least, most, before_move, first: time, last: time }),
+            ),
+        }
+    }
+
+    /// Expects the rows from before a move too. Nothing tells which offsets were skipped, so each place may lack them all.
+    pub fn allow_for(&mut self, skipped: u64) {
+        for place in self.places.values_mut() {
+            place.least += std::mem::take(&mut place.before_move).saturating_sub(skipped.saturating_mul(self.widest));
         }
     }
 

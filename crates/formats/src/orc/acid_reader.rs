@@ -31,12 +31,14 @@ pub struct AcidReader {
     calendar: Calendar,
 }
 
+type StoredColumn = (OrcType, Box<dyn ArrayBatchDecoder>);
+
 /// Decodes one stripe.
 pub struct StripeReader {
     /// Of the five columns before `row`.
     identity: Vec<Box<dyn ArrayBatchDecoder>>,
     /// For each wanted column. The file may be older than the column.
-    columns: Vec<(FieldRef, Option<(OrcType, Box<dyn ArrayBatchDecoder>)>)>,
+    columns: Vec<(FieldRef, Option<StoredColumn>)>,
     calendar: Calendar,
     rows_left: usize,
 }

@@ -12,7 +12,7 @@ use landfall_core::config::Start;
 use landfall_core::error::{Kind, Result};
 use landfall_core::record::{Offsets, Partition, Position, Positions};
 
-use super::verdict::{Places, Verdict};
+use super::verdict::{Doubts, Places, Verdict};
 use crate::excerpt::TimeRange;
 use crate::operate::journal::Backfill;
 use crate::operate::offsets::StoredOffsets;
@@ -34,6 +34,10 @@ pub struct Examiner<'a> {
 
 fn written(positions: &Positions) -> u64 {
     positions.values().map(|position| position.totals.written).sum()
+}
+
+fn skipped(positions: &Positions) -> u64 {
+    positions.values().map(|position| position.totals.skipped).sum()
 }
 
 impl<'a> Examiner<'a> {
@@ -172,6 +176,7 @@ impl<'a> Examiner<'a> {
         let (mut recount, ends) = (self.recount(node, placer).await?, self.ends(positions));
         let from = recount.offsets_at(Start::Earliest, &ends).await?;
         recount.read(&from, &ends, |partition, offset, time| self.times(positions, partition, offset, time)).await?;
+        recount.allow_for(skipped(positions));
         verdict.explain_shortfall(&Places { held: &counted.places, expected: &recount.places });
         Ok(())
     }
@@ -208,14 +213,15 @@ impl<'a> Examiner<'a> {
             ends.keys().map(|partition| (partition.clone(), read.get(partition).copied().unwrap_or(0))).collect();
         recount.read(&from, &ends, |partition, offset, time| times(&positions, true, partition, offset, time)).await?;
 
+        let of_range = recount.places.get("").map_or(0, |own| own.least);
         let oldest = recount.offsets_at(Start::Earliest, &ends).await?;
         let mut low = recount.offsets_at(range.start(), &ends).await?;
         let (mut high, mut margin) = (low.clone(), FIRST_MARGIN_MILLIS);
-        let has_surplus = |recount: &Recount<'_>| {
+        let is_settled = |recount: &Recount<'_>, has_start: bool, has_end: bool| {
             let places = Places { held: &counted.places, expected: &recount.places };
-            chosen.iter().any(|place| places.held(place) > recount.places[place].least)
+            (has_start && has_end) || chosen.iter().all(|place| places.is_settled(place, has_start, has_end))
         };
-        while has_surplus(&recount) && (low != oldest || high != ends) && margin < i64::MAX {
+        while !is_settled(&recount, low == oldest, high == ends) && margin < i64::MAX {
             let wider =
                 TimeRange { from: range.from.saturating_sub(margin), until: range.until.saturating_add(margin) };
             let (lower, higher) =
@@ -233,7 +239,19 @@ impl<'a> Examiner<'a> {
             has_all &= !policy.is_some_and(|policy| policy.contains("compact"));
         }
         let mut verdict = verdict_of(&counted);
-        verdict.compare(&Places { held: &counted.places, expected: &recount.places }, chosen.iter(), has_all);
+        recount.allow_for(skipped(&positions));
+        let places = Places { held: &counted.places, expected: &recount.places };
+        let was_moved = positions.values().any(|position| position.totals.skipped + position.totals.repeated > 0);
+        let is_whole = |backfill: &Backfill| backfill.is_finished && backfill.request.condition.is_none();
+        let doubts =
+            Doubts { has_lost_records: !has_all, may_have_more: was_moved || !self.own_backfills().all(is_whole) };
+        match recount.places.get("").filter(|own| placer.is_none() && (of_range..own.least).contains(&places.held(""))) {
+            Some(own) => verdict.remarks.push(format!(
+                "it lacks {} of the rows that Kafka's records make, but has enough for the range; its oldest rows are taken to have been deleted",
+                own.least - places.held(""),
+            )),
+            None => verdict.compare(&places, chosen.iter(), doubts),
+        }
         if chosen.is_empty() {
             verdict.remarks.push("Kafka has no record of this range that it has written".to_owned());
         }
@@ -261,14 +279,18 @@ impl<'a> Examiner<'a> {
 
     /// For a record that the sink has passed. A backfill or a move adds its rows again, unless the first were deleted.
     fn times(&self, positions: &Positions, partition: &Partition, offset: i64, time: Option<i64>) -> Option<Times> {
-        let Position { start, totals, .. } = positions.get(partition)?;
+        let Position { start, next, totals, .. } = positions.get(partition)?;
         let mut least = u64::from(offset >= *start);
         let mut most = least + u64::from(totals.repeated > 0 || (totals.skipped > 0 && least == 0));
         for backfill in self.own_backfills().filter(|backfill| backfill.covers(partition, offset, time)) {
             least |= u64::from(backfill.is_finished && backfill.request.condition.is_none());
             most += 1;
         }
-        (most > 0).then_some(Times { least, most })
+        // The offsets that are no records put this later than the first start, and never earlier.
+        let first_start = next + totals.repeated as i64 - (totals.read + totals.skipped + totals.missed) as i64;
+        let is_before_move = least == 0 && offset >= first_start;
+        most = most.max(is_before_move.into());
+        (most > 0).then_some(Times { least, most, is_before_move })
     }
 }
 

@@ -37,6 +37,15 @@ pub struct Places<'a> {
     pub expected: &'a BTreeMap<String, Expected>,
 }
 
+/// Why a place may rightly hold more than Kafka's records make.
+#[derive(Clone, Copy, Default)]
+pub struct Doubts {
+    /// Kafka has deleted some that the sink has read.
+    pub has_lost_records: bool,
+    /// The sink was moved, or a backfill has landed only some of its range.
+    pub may_have_more: bool,
+}
+
 impl Places<'_> {
     pub fn held(&self, place: &str) -> u64 {
         self.held.get(place).map_or(0, |rows| rows.counted + rows.open)
@@ -45,6 +54,20 @@ impl Places<'_> {
     /// Whether a place that still has rows got its last record before `own` got its first.
     fn has_older(&self, own: &Expected) -> bool {
         self.expected.iter().any(|(place, other)| other.last < own.first && self.held(place) > 0)
+    }
+
+    /// Whether a place that still has rows got its first record after `own` got its last.
+    fn has_newer(&self, own: &Expected) -> bool {
+        self.expected.iter().any(|(place, other)| other.first > own.last && self.held(place) > 0)
+    }
+
+    /// Whether enough of Kafka's records have been read to judge a place: as many as it holds, and on each side those of another
+    /// place or all there are.
+    pub fn is_settled(&self, place: &str, has_start: bool, has_end: bool) -> bool {
+        let own = &self.expected[place];
+        self.held(place) <= own.least + own.before_move
+            && (has_start || self.is_whole(own))
+            && (has_end || self.expected.values().any(|other| other.first > own.last))
     }
 
     /// Whether Kafka's records go back to well before the first of `own`, and so include all that it has.
@@ -67,14 +90,15 @@ impl Verdict {
     }
 
     /// For a sink that holds fewer rows than were committed. Places that are gone as a whole, oldest first, are taken to
-    /// have been deleted on purpose.
+    /// have been deleted on purpose. One that is not by time, such as a country's, is not older than the others.
     pub fn explain_shortfall(&mut self, places: &Places<'_>) {
-        let has_rows = places.held.keys().any(|place| places.held(place) > 0);
         let mut missing = Vec::new();
         for (place, own) in places.expected {
             match places.held(place) {
                 held if held >= own.least => {}
-                0 if has_rows && !places.has_older(own) => drop(self.deleted.insert(place.clone(), own.least)),
+                0 if places.has_newer(own) && !places.has_older(own) => {
+                    self.deleted.insert(place.clone(), own.least);
+                }
                 held => missing.push(short(place, held, own)),
             }
         }
@@ -83,8 +107,8 @@ impl Verdict {
         self.remarks.extend(summed_up(deleted.collect()));
     }
 
-    /// For the places that a range of time has records for. Kafka `has_all` if it has lost none that the sink has read.
-    pub fn compare<'a>(&mut self, places: &Places<'_>, chosen: impl Iterator<Item = &'a String>, has_all: bool) {
+    /// For the places that a range of time has records for.
+    pub fn compare<'a>(&mut self, places: &Places<'_>, chosen: impl Iterator<Item = &'a String>, doubts: Doubts) {
         let (mut differences, mut remarks) = (Vec::new(), Vec::new());
         for (place, own) in chosen.filter_map(|place| places.expected.get_key_value(place)) {
             let (held, name) = (places.held(place), named(place));
@@ -93,10 +117,15 @@ impl Verdict {
                 differences.push(short(place, held, own));
             } else if held > own.most && self.is_shared {
                 remarks.push(format!("{}; others may write the table too, or Kafka has deleted the rest", surplus()));
-            } else if held > own.most && (has_all || places.is_whole(own)) {
+            } else if held > own.most && (!doubts.has_lost_records || places.is_whole(own)) {
                 differences.push(format!("{}: {} too many", surplus(), held - own.most));
             } else if held > own.most {
                 remarks.push(format!("{}; Kafka may have deleted the rest, so it was not checked exactly", surplus()));
+            } else if held > own.least && !doubts.may_have_more && !self.is_shared {
+                differences.push(format!(
+                    "{name} holds {} rows twice, since they were not deleted before a backfill",
+                    held - own.least
+                ));
             } else if held > own.least {
                 let again = held - own.least;
                 remarks
@@ -126,7 +155,8 @@ mod tests {
 
     /// Hour `n` has records from `10 n` to `10 n + 9`, which make five rows.
     fn judge(held: [u64; 3], verdict: impl Fn(&mut Verdict, &Places<'_>)) -> Verdict {
-        let hour = |n: i64| (format!("h{n}"), Expected { least: 5, most: 5, first: 10 * n, last: 10 * n + 9 });
+        let hour =
+            |n: i64| (format!("h{n}"), Expected { least: 5, most: 5, before_move: 0, first: 10 * n, last: 10 * n + 9 });
         let expected = BTreeMap::from_iter((0..3).map(hour));
         let held = expected.keys().cloned().zip(held.map(|counted| RowCount { counted, open: 0 })).collect();
         let mut judged = Verdict::default();
@@ -148,8 +178,9 @@ mod tests {
 
     #[test]
     fn a_surplus_fails_unless_kafka_may_have_lost_its_records() {
-        let outcome = |held, has_all| {
-            let verdict = judge(held, |verdict, places| verdict.compare(places, places.expected.keys(), has_all));
+        let outcome = |held, has_all: bool| {
+            let doubts = Doubts { has_lost_records: !has_all, ..Doubts::default() };
+            let verdict = judge(held, |verdict, places| verdict.compare(places, places.expected.keys(), doubts));
             (verdict.differences.len(), verdict.remarks.len())
         };
         assert_eq!(outcome([6, 5, 5], false), (0, 1));
