@@ -115,10 +115,14 @@ impl Table {
         assert_eq!(self.run("verify", &[]), [""; 0], "{self:?}");
     }
 
-    /// The files in its folder that nothing refers to, less those of the other engine's failed commits.
+    /// The files in its folder that nothing refers to, less those that the other engine or the REST catalog wrote for a failed commit.
     #[track_caller]
     pub fn orphans(&self) -> Vec<String> {
         let paths = self.run("unreferenced", &[]).into_iter().map(|path| path.as_str().unwrap().to_owned());
-        paths.filter(|path| !path.ends_with("-java.parquet")).collect()
+        let is_javas = |path: &str| {
+            let is_metadata = path.ends_with(".metadata.json") && !path.contains("-1a4dfa11-");
+            is_metadata || path.ends_with("-java.parquet")
+        };
+        paths.filter(|path| !is_javas(path)).collect()
     }
 }

@@ -229,7 +229,10 @@ impl Sink {
                 self.store().assert_tidy(pipeline, &self.name());
             }
             Self::Iceberg | Self::Rest => {
-                assert_eq!(self.iceberg_table(pipeline).unwrap().orphans(), none);
+                let mut orphans = self.iceberg_table(pipeline).unwrap().orphans();
+                // Java leaves manifests of its own behind when it loses a race.
+                orphans.retain(|path| !path.ends_with(".avro") || path.contains("/landfall-"));
+                assert_eq!(orphans, none);
                 assert_eq!(s3::uploads(&Store::S3.path(pipeline, &self.name())), []);
             }
             Self::HBase | Self::Kafka | Self::Solr | Self::Email | Self::Webhook => {}
