@@ -111,6 +111,18 @@ fn a_row_that_a_bolt_drops_is_deleted_unless_it_could_never_have_passed() {
 }
 
 #[test]
+fn no_way_to_write_a_condition_loses_a_delete_or_a_truncate() {
+    let filtered = |condition: &str, events: &[(&str, u8, &str)]| {
+        tried(&format!("type = 'filter', where = \"{condition}\""), events)
+    };
+    let events = [("r", 1, "ham"), ("u", 1, "spam"), ("d", 1, "spam")];
+    assert_eq!(filtered("NOT (_op = 'snapshot' OR name = 'spam')", &events)[2..4], ["2 delete 1", "3 delete 1"]);
+    assert_eq!(filtered("_before.name <> name", &events)[2], "3 delete 1");
+    let lines = filtered("id > 0", &[("t", 1, "")]);
+    assert!(lines.contains(&"1 out it is a truncate, before which the sink stops".to_owned()), "{lines:?}");
+}
+
+#[test]
 fn a_value_is_kept_with_what_it_is_made_of() {
     let select =
         |name: &str| tried(&format!("type = 'select', fields = ['id', \"{name} AS name\", 'note']"), &[("u", 1, "_")]);
@@ -124,6 +136,7 @@ fn what_cannot_be_right_on_changes_is_refused() {
     let behind = |bolt: &str| format!("bolts = [{{ type = {bolt} }}]\n{hbase}");
     let with = |keys: &str| hbase.replace("row_key = 'id'", keys);
     let cases = [
+        (behind("'filter', where = \"if(_op = 'update', score > 0, true)\""), "only by AND, OR and NOT"),
         (behind("'split', field = 'name'"), "bolts[0]: `split` cannot work on `spout.changes`"),
         (behind("'aggregate', group_by = ['id'], compute = ['count(*) AS n']"), "`aggregate` cannot work on"),
         (behind("'select', fields = ['id % 10 AS id']"), "`id` is in the primary key, so it must reach the sink"),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
-use arrow::datatypes::SchemaRef;
-use landfall_core::error::Result;
-use landfall_core::record::changes::{Changes, key_name};
+use arrow::datatypes::{Schema, SchemaRef};
+use landfall_core::error::{Error, Result};
+use landfall_core::record::changes::{Changes, Op, key_name};
 use landfall_core::record::{Account, FieldSource, Rows};
 
 use crate::node::{Node, Step};
@@ -53,19 +53,45 @@ pub(crate) fn select(
     Ok(Rows { changes: Some(Arc::new(changes)), ..rows.with_columns(schema.clone(), columns)? })
 }
 
-/// The rows that the condition could have let pass, had the key had other values. A part of it that names `_op` or
-/// `_before` is about the change itself, and counts as it is.
-fn could_pass(node: &Node, rows: &Rows) -> Result<BooleanBuffer> {
-    let is_about_change =
-        || Node::fields([node]).iter().any(|field| matches!(field, FieldSource::Op | FieldSource::Before));
-    Ok(match node.step() {
-        Step::And(sides) => &could_pass(&sides[0], rows)? & &could_pass(&sides[1], rows)?,
-        Step::Or(sides) => &could_pass(&sides[0], rows)? | &could_pass(&sides[1], rows)?,
-        _ if !changeable(node, rows).is_empty() && !is_about_change() => BooleanBuffer::new_set(rows.len()),
+fn names(node: &Node, field: FieldSource) -> bool {
+    Node::fields([node]).contains(&field)
+}
+
+/// Fails unless AND, OR and NOT alone join what a condition says of `_op` to what it says of the row's values. Nothing
+/// else tells a row that has moved out from a change that is not wanted.
+pub(crate) fn check_condition(node: &Node, input: &Schema) -> Result<()> {
+    let is_changeable =
+        |field: &FieldSource| matches!(*field, FieldSource::Column(column) if key_name(input.field(column)).is_none());
+    match node.step() {
+        Step::And(sides) | Step::Or(sides) => sides.iter().try_for_each(|side| check_condition(side, input)),
+        Step::Call { args, .. } if node.is_not => check_condition(&args[0], input),
+        _ if names(node, FieldSource::Op) && Node::fields([node]).iter().any(is_changeable) => {
+            Err(Error::setup("join what it says of `_op` to what it says of the columns only by AND, OR and NOT"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The rows for which the condition could have been `truth`, had their keys had other values.
+fn could_be(truth: bool, node: &Node, rows: &Rows, changes: &Changes) -> Result<BooleanBuffer> {
+    let side = |node: &Node| could_be(truth, node, rows, changes);
+    let has_values = || !changeable(node, rows).is_empty();
+    Ok(match (node.step(), truth) {
+        (Step::And(sides), true) | (Step::Or(sides), false) => &side(&sides[0])? & &side(&sides[1])?,
+        (Step::And(sides) | Step::Or(sides), _) => &side(&sides[0])? | &side(&sides[1])?,
+        (Step::Call { args, .. }, _) if node.is_not => could_be(!truth, &args[0], rows, changes)?,
+        _ if has_values() && !names(node, FieldSource::Before) => BooleanBuffer::new_set(rows.len()),
         _ => {
             let (values, faults) = node.evaluate(rows)?;
-            let mut holds = Vec::from_iter(rows_where(values.as_boolean(), true).iter());
+            let mut holds = Vec::from_iter(rows_where(values.as_boolean(), truth).iter());
             faults.iter().for_each(|fault| holds[fault.row] = false);
+            // A removal has no new values to compare with `_before`, and a truncate has not even a key.
+            let is_of_values = has_values() || names(node, FieldSource::Before);
+            let is_of_row = |field: &FieldSource| matches!(field, FieldSource::Column(_) | FieldSource::PrimaryKey);
+            let is_of_row = Node::fields([node]).iter().any(is_of_row);
+            for (holds, op) in holds.iter_mut().zip(changes.ops()) {
+                *holds |= (is_of_values && op.removes()) || (is_of_row && op == Op::Truncate);
+            }
             holds.into()
         }
     })
@@ -74,7 +100,7 @@ fn could_pass(node: &Node, rows: &Rows) -> Result<BooleanBuffer> {
 /// A row that no longer meets the condition becomes a delete, and a delete passes whatever values it has.
 pub(crate) fn filter(condition: &Condition, rows: &Rows, changes: &Changes, account: &mut Account) -> Result<Rows> {
     let (Condition(expression), removals) = (condition, changes.removals());
-    let (inputs, could_pass) = (changeable(&expression.root, rows), could_pass(&expression.root, rows)?);
+    let (inputs, could_pass) = (changeable(&expression.root, rows), could_be(true, &expression.root, rows, changes)?);
     let lacking = &changes.lacking(inputs.iter().copied()) & &could_pass;
     let mut screen = Screen::new(rows, account);
     screen.spared = Some(&removals | &lacking);

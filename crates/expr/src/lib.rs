@@ -92,6 +92,7 @@ pub struct Condition(Expression);
 impl Condition {
     pub fn plan(sql: &str, input: &SchemaRef) -> Result<Self> {
         let root = syntax::with_expression(sql, |tree| bind::bind(tree, input, coerce::boolean))?;
+        changes::check_condition(&root, input)?;
         Ok(Self(Expression::new(sql, root)))
     }
 

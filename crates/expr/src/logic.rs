@@ -13,10 +13,12 @@ pub fn not_if(negated: bool, node: Node) -> Result<Node> {
     if !negated {
         return Ok(node);
     }
-    Node::call(vec![node], Boolean, |call| {
+    let mut not = Node::call(vec![node], Boolean, |call| {
         let values = call.args[0].array.as_boolean();
         Ok(Arc::new(BooleanArray::new(!values.values(), values.nulls().cloned())))
-    })
+    })?;
+    not.is_not = true;
+    Ok(not)
 }
 
 /// `IS TRUE` or `IS FALSE`, which is never NULL.

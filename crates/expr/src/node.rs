@@ -23,6 +23,8 @@ pub struct Node {
     step: Step,
     /// Whether it is a `concat` of bytes.
     pub joins_bytes: bool,
+    /// Whether it is the NOT of its one argument.
+    pub is_not: bool,
 }
 
 /// Computes a value for each row of a call.
@@ -55,7 +57,7 @@ pub enum Step {
 
 impl Node {
     pub fn new(data_type: DataType, step: Step) -> Self {
-        Self { data_type, step, joins_bytes: false }
+        Self { data_type, step, joins_bytes: false, is_not: false }
     }
 
     pub fn literal(value: impl Literal) -> Result<Self> {

@@ -181,7 +181,10 @@ pub fn as_key(field: Field, name: &str) -> Field {
 /// Which of `columns`, made of the changes in `input`, are the primary key, in its order.
 pub fn primary_key(input: &Schema, columns: &Schema) -> Result<Vec<usize>> {
     let names = input.metadata().get(PRIMARY_KEY).filter(|names| !names.is_empty()).ok_or_else(|| {
-        Error::setup("the records have no key that tells which row they change; set `spout.changes.primary_key`")
+        Error::setup(
+            "the records have no key that tells which row they change; set `spout.changes.primary_key`, or leave their \
+             table out of the spout's topics or of `spout.changes.tables`",
+        )
     })?;
     let find = |name: &str| {
         columns.fields().iter().position(|field| key_name(field) == Some(name)).ok_or_else(|| {

@@ -58,7 +58,8 @@ fn truncated(source: &RawBatch, record: u32) -> String {
     format!(
         "the record at offset {offset} of {partition}{} truncates the table, and has no place among the changes in other \
          partitions. Empty the sink's table, and move the sink to just after that time with `landfall offsets set`; or to \
-         keep the rows, set `spout.changes.truncates = \"skip\"`",
+         keep the rows, set `spout.changes.truncates = \"skip\"`. If it is about another table in the topic, name \
+         yours in `spout.changes.tables`",
         time.unwrap_or_default()
     )
 }

@@ -30,7 +30,7 @@ pub struct Settings {
     /// What becomes of a truncate, or of the dropping of a table.
     #[serde(default)]
     pub(super) truncates: Truncates,
-    /// For Debezium: its `unavailable.value.placeholder`, which stands for a large value that has not changed.
+    /// For Debezium's events, flattened or not: its `unavailable.value.placeholder`, which stands for a large value that has not changed.
     #[serde(default = "default_placeholder")]
     pub(super) placeholder: String,
 }

@@ -111,6 +111,18 @@ pub fn debezium<'a>(event: &Object<'a>, placeholder: &Placeholder) -> Result<Eve
     Ok(Event { changes: vec![RowChange { op, row, before, is_partial }], ..Event::default() })
 }
 
+/// For a column of `primary_key` that the record's key lacks. Outside its replica identity, PostgreSQL's `before` has such
+/// a value in place of each that cannot be null, and a delete would remove another row.
+pub fn check_deleted_key(name: &str, value: &str) -> Result<(), Fault> {
+    if !matches!(value, "" | "0" | "0.0" | "false") {
+        return Ok(());
+    }
+    Err(Fault::new(format_args!(
+        "`{name}` is not in the record's key, and the delete's `{value}` may stand for a value that the database has not \
+         logged; make it part of Debezium's `message.key.columns` and of the table's replica identity"
+    )))
+}
+
 pub fn maxwell<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
     let kind = event.text("type").ok_or_else(|| not_of("Maxwell", "type"))?.to_lowercase();
     let whole = |op| Ok::<_, Fault>(Some(RowChange::whole(op, Some(required(event, "data")?))));
@@ -168,8 +180,13 @@ pub fn goldengate<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
 /// The field by which Debezium's `ExtractNewRecordState` can mark a delete.
 pub const DELETED: &str = "__deleted";
 
-pub fn upsert<'a>(row: &'a str) -> Result<Event<'a>, Fault> {
+/// Debezium's events keep their placeholders when they are flattened.
+pub fn upsert<'a>(row: &'a str, placeholder: &Placeholder) -> Result<Event<'a>, Fault> {
     let is_deleted = matches!(Object::parse(row)?.get(DELETED), Some("true" | "\"true\""));
-    let change = RowChange::whole(if is_deleted { Op::Delete } else { Op::Upsert }, Some(row));
+    let change = match placeholder.remove_from(row)? {
+        row if is_deleted => RowChange { op: Op::Delete, row: None, before: Some(row), is_partial: false },
+        row @ Cow::Owned(_) => RowChange { op: Op::Update, row: Some(row), before: None, is_partial: true },
+        _ => RowChange::whole(Op::Upsert, Some(row)),
+    };
     Ok(Event { changes: vec![change], ..Event::default() })
 }

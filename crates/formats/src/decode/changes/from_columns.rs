@@ -9,9 +9,9 @@ use landfall_core::error::{Error, Result};
 use landfall_core::record::changes::{Op, spell};
 use landfall_core::record::{Account, Partition, RawBatchBuilder, RawRecord, Rows};
 
-use super::event::{DELETED, check_debezium_notice, debezium_op};
+use super::event::{DELETED, check_debezium_notice, check_deleted_key, debezium_op};
 use super::images::{Change, Images};
-use super::keys::Keys;
+use super::keys::{Keys, check_plain_key};
 use super::placeholder::Placeholder;
 use crate::decode::json_objects;
 use crate::encode::as_text;
@@ -70,7 +70,18 @@ pub async fn debezium(
             Ok(Some(Op::Truncate)) => add(Op::Truncate, Ok(None), None),
             Ok(Some(op @ (Op::Delete | Op::Tombstone))) => {
                 keyless.extend((!has_old_key).then_some((old, record)));
-                add(op, Ok(Some(old)), before.is_valid(at).then_some(old));
+                let mut row = Ok(Some(old));
+                let in_record = keys.names(record).filter(|_| has_old_key);
+                for (&column, in_record) in key.iter().filter_map(|column| Some((column, in_record.as_ref()?))) {
+                    let name = schema.field(column).name();
+                    if !in_record.iter().any(|own| own.eq_ignore_ascii_case(name))
+                        && let Err(fault) =
+                            check_deleted_key(name, as_text(&columns[column].slice(old as usize, 1))?.value(0))
+                    {
+                        row = Err(fault.to_string());
+                    }
+                }
+                add(op, row, before.is_valid(at).then_some(old));
             }
             Ok(Some(op)) if after.is_null(at) => add(op, Err("the change has no `after`".to_owned()), None),
             Ok(Some(Op::Update)) if has_old_key && comparators.iter().any(|by| by(at, old as usize).is_ne()) => {
@@ -84,19 +95,49 @@ pub async fn debezium(
     Ok(Images { columns: RecordBatch::try_new(schema.clone(), columns)?, absent, changes })
 }
 
-/// A tombstone is a row of nulls.
-pub async fn upserts(rows: &Rows, key: &[usize], keys: &mut Keys<'_>) -> Result<Images> {
-    let (schema, mut columns) = (rows.columns.schema(), rows.columns.columns().to_vec());
-    let marks = rows.columns.column_by_name(DELETED).map(as_text).transpose()?;
+/// A tombstone is a row of nulls. `marks` have the column [`DELETED`], if any of the records do.
+pub async fn upserts(
+    rows: &Rows,
+    marks: &Rows,
+    key: &[usize],
+    placeholder: &Placeholder,
+    keys: &mut Keys<'_>,
+) -> Result<Images> {
+    let (schema, mut columns, mut absent) = (rows.columns.schema(), rows.columns.columns().to_vec(), Vec::new());
+    for values in &mut columns {
+        let found = placeholder.find(values)?;
+        if let Some(found) = &found {
+            *values = nullif(&*values, found)?;
+        }
+        absent.push(found);
+    }
+    let texts = marks.columns.column_by_name(DELETED).map(as_text).transpose()?;
+    let marked = texts.iter().flatten().zip(marks.origins.values()).filter(|(text, _)| *text == Some("true"));
+    let marked = Vec::from_iter(marked.map(|(_, &record)| record));
     let all = Vec::from_iter((0..).zip(rows.origins.values().iter().copied()));
-    let changes = all.iter().map(|&(row, record)| {
-        let is_marked = marks.as_ref().is_some_and(|marks| marks.value(row as usize) == "true");
-        let op = if is_marked || rows.source.value(record).is_none() { Op::Delete } else { Op::Upsert };
+    let changes = all.iter().map(|&(row, record): &(u32, u32)| {
+        let op = if marked.binary_search(&record).is_ok() || rows.source.value(record).is_none() {
+            Op::Delete
+        } else if absent.iter().flatten().any(|absent| absent.value(row as usize)) {
+            Op::Update
+        } else {
+            Op::Upsert
+        };
         Change { record, op, row: Ok(Some(row)), before: None }
     });
-    let changes = changes.collect();
+    let mut changes = Vec::from_iter(changes);
+    let own = columns.clone();
     take_from_keys(&schema, &mut columns, key, &all, keys).await?;
-    Ok(Images { columns: RecordBatch::try_new(schema, columns)?, absent: Vec::new(), changes })
+    if let &[column] = key {
+        let (name, own, taken) = (schema.field(column).name(), as_text(&own[column])?, as_text(&columns[column])?);
+        for (row, change) in changes.iter_mut().enumerate().filter(|&(row, _)| own.is_valid(row) && taken.is_valid(row))
+        {
+            if let Err(fault) = check_plain_key(name, taken.value(row), own.value(row)) {
+                change.row = Err(fault.to_string());
+            }
+        }
+    }
+    Ok(Images { columns: RecordBatch::try_new(schema, columns)?, absent, changes })
 }
 
 /// Gives each of the `wanting` images, which come with their records, the primary key that its record's key holds.

@@ -10,8 +10,8 @@ use landfall_core::record::{Account, Partition, RawBatch, RawBatchBuilder, RawRe
 
 use super::event::RowChange;
 use super::images::{Change, Images};
-use super::keys::KeyRow;
-use super::object::Object;
+use super::keys::{KeyRow, check_plain_key};
+use super::object::{Object, text_of};
 use crate::decode::Decoder;
 use crate::decode::fault::Fault;
 use crate::decode::names::Names;
@@ -88,10 +88,15 @@ impl Drafts {
         if row.trim_start().as_bytes().first() != Some(&b'{') {
             Object::parse(&row)?;
         }
-        if op == Op::Upsert
-            && let Some(key) = key_row()
+        if (op == Op::Upsert || (op == Op::Update && is_partial && before.is_none()))
+            && let Some(KeyRow { json, is_plain, .. }) = key_row()
         {
-            row = Object::parse(&row)?.with_key(Object::parse(&key.json)?).spell().into();
+            let (own, key) = (Object::parse(&row)?, Object::parse(&json)?);
+            if let ([(name, value)], true) = (&key.0[..], is_plain) {
+                let plain = |value: &str| text_of(value).map_or_else(|| value.to_owned(), |text| text.into_owned());
+                own.get(name).map_or(Ok(()), |own| check_plain_key(name, &plain(value), &plain(own)))?;
+            }
+            row = own.with_key(key).spell().into();
         }
         if let Some(old) = before.as_deref().filter(|_| op == Op::Update) {
             let keys = (Object::parse(old)?.only(context.key), Object::parse(&row)?.only(context.key));

@@ -72,9 +72,7 @@ impl Sorter<'_> {
             };
             let id = match (self.grouping, &event.table) {
                 (Grouping::All, _) => (none.clone(), none.clone()),
-                (Grouping::Table, Some(table)) => {
-                    (topic.clone(), table.replace(|c: char| !c.is_alphanumeric(), "_").into())
-                }
+                (Grouping::Table, Some(table)) => (topic.clone(), type_name(table).into()),
                 _ => (topic.clone(), none.clone()),
             };
             let known = || configured.cloned().unwrap_or_else(|| self.tables.get(&id).key);
@@ -88,13 +86,31 @@ impl Sorter<'_> {
             }
             let is_tombstone = event.changes[0].op == Op::Tombstone;
             let context = Context { record, key, schema, has_before: self.has_before };
-            match drafts.add(event.changes, &context, || keys.row(record, key)) {
+            let checked = self.check_delete(&event.changes[0], key, || keys.names(record));
+            match checked.and_then(|()| drafts.add(event.changes, &context, || keys.row(record, key))) {
                 Ok(()) => {}
                 Err(_) if is_tombstone => account.filter([record], "it is a tombstone"),
                 Err(fault) => account.reject(record, fault.to_string()),
             }
         }
         Ok(sorted)
+    }
+
+    /// `in_record` gives the fields of the record's key.
+    fn check_delete(
+        &self,
+        change: &RowChange<'_>,
+        key: &[String],
+        in_record: impl FnOnce() -> Option<Vec<String>>,
+    ) -> Result<(), Fault> {
+        let (ChangeFormat::Debezium(_), Op::Delete, Some(before)) = (self.format, change.op, &change.before) else {
+            return Ok(());
+        };
+        let (Some(in_record), before) = (in_record(), Object::parse(before)?) else { return Ok(()) };
+        let mut others = key.iter().filter(|name| !in_record.iter().any(|own| own.eq_ignore_ascii_case(name)));
+        others.try_for_each(|name| {
+            before.get(name).map_or(Ok(()), |value| event::check_deleted_key(name, value.trim_matches('"')))
+        })
     }
 
     fn text<'a>(&self, value: Option<&'a [u8]>, scratch: &'a mut String) -> Result<&'a str, Fault> {
@@ -109,7 +125,7 @@ impl Sorter<'_> {
             (ChangeFormat::Debezium(_), None) => by_key(Op::Tombstone),
             (ChangeFormat::Upsert(_), None) => by_key(Op::Delete),
             (_, None | Some("")) => Ok(Event::default()),
-            (ChangeFormat::Upsert(_), Some(row)) => event::upsert(row),
+            (ChangeFormat::Upsert(_), Some(row)) => event::upsert(row, self.placeholder),
             (ChangeFormat::Debezium(_), Some(text)) => event::debezium(&Object::parse(text)?, self.placeholder),
             (ChangeFormat::Maxwell(_), Some(text)) => event::maxwell(&Object::parse(text)?),
             (ChangeFormat::Canal(_), Some(text)) => event::canal(&Object::parse(text)?),
@@ -126,6 +142,10 @@ impl Sorter<'_> {
             Some(table) if settings.tables.is_none() && self.grouping != Grouping::Table => {
                 self.tables.is_only(topic, table, !is_truncate)?
             }
+            // `_type` spells `a_b.c` as it does `a.b_c`.
+            Some(table) if self.grouping == Grouping::Table && settings.wants(table) => {
+                self.tables.is_only(&format!("{topic} {}", type_name(table)).into(), table, !is_truncate)?
+            }
             table => table.as_ref().is_none_or(|table| settings.wants(table)),
         };
         Ok(if !is_wanted {
@@ -134,4 +154,8 @@ impl Sorter<'_> {
             (is_truncate && settings.truncates == Truncates::Skip).then_some("it is a truncate")
         })
     }
+}
+
+fn type_name(table: &str) -> String {
+    table.replace(|c: char| !c.is_alphanumeric(), "_")
 }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use arrow::array::{StringArray, UInt32Array};
 use landfall_core::error::Result;
+use landfall_core::record::text::excerpt;
 use landfall_core::record::{Account, RawBatch};
 use serde_json::Value;
 
 use super::config::ChangeFormat;
 use super::object::{Object, Unwrapped, Unwrapper, items, text_of};
+use crate::decode::fault::Fault;
 use crate::decode::framing::framed_json;
 use crate::decode::key::Key;
 use crate::encode::as_text;
@@ -31,6 +33,8 @@ pub struct KeyRow {
     pub json: String,
     /// If Kafka Connect's envelope states it.
     pub schema: Option<Rc<str>>,
+    /// Whether the key has no fields, and so is only taken for the column's value.
+    pub is_plain: bool,
 }
 
 impl<'a> Keys<'a> {
@@ -75,14 +79,22 @@ impl<'a> Keys<'a> {
         self.with(record, |Unwrapped { schema, payload }| {
             let payload = payload.filter(|_| !columns.is_empty())?;
             if let Some(fields) = fields(payload, format) {
-                return Some(KeyRow { json: fields.only(columns)?.spell(), schema });
+                return Some(KeyRow { json: fields.only(columns)?.spell(), schema, is_plain: false });
             }
             let ([column], ChangeFormat::Upsert(_)) = (columns, format) else { return None };
             let is_json = serde_json::from_str::<Value>(payload).is_ok_and(|key| key.is_i64() || key.is_string());
             let value = if is_json { Cow::Borrowed(payload) } else { Value::from(payload).to_string().into() };
-            Some(KeyRow { json: Object(vec![(column.into(), &value)]).spell(), schema: None })
+            Some(KeyRow { json: Object(vec![(column.into(), &value)]).spell(), schema: None, is_plain: true })
         })
     }
+}
+
+/// A key without fields may be some other spelling, such as Kafka Connect's `Struct{id=1}`.
+pub fn check_plain_key(column: &str, key: &str, value: &str) -> Result<(), Fault> {
+    let (key_start, value_start) = (excerpt(key), excerpt(value));
+    (key == value).then_some(()).ok_or_else(|| {
+        Fault::new(format_args!("the record's key is `{key_start}`, but its `{column}` is `{value_start}`"))
+    })
 }
 
 /// Maxwell's key is `{"database": "d", "table": "t", "pk.id": 1}` or `["d", "t", [{"id": 1}]]`.

@@ -47,6 +47,8 @@ pub struct ChangeReader {
     /// If the values are JSON.
     charset: Option<Charset>,
     values: Values,
+    /// Reads the mark of a delete in upserts, if `schema` may leave that out.
+    marks: Option<Box<dyn Decoder>>,
     /// With whether the user has chosen it.
     key: Option<(Arc<Key>, bool)>,
     /// If all topics have the same columns and the same primary key.
@@ -90,6 +92,7 @@ impl ChangeReader {
             Planned::Fixed(decoder) => Values::Listed(decoder.into()),
             Planned::Following(schemas, _) => Values::Following(GuessedTables { schemas, tables: tables.clone() }),
         };
+        let marks = matches!(format, ChangeFormat::Upsert(_)).then(|| plan_marks(&values, &of_values)).flatten();
         let mut fixed = None;
         if let (Values::Listed(decoder), Some(key)) = (&planned, &settings.primary_key) {
             let rows = if is_wrapped { row_columns(decoder.schema()) } else { Some(decoder.schema().clone()) };
@@ -103,7 +106,7 @@ impl ChangeReader {
             (None, None) => None,
         };
         let placeholder = Placeholder::new(&settings.placeholder);
-        Ok(Self { format: format.clone(), placeholder, charset, values: planned, key, fixed, tables, named })
+        Ok(Self { format: format.clone(), placeholder, charset, values: planned, marks, key, fixed, tables, named })
     }
 
     /// `None` if each table has its own columns or its own primary key, which only its records tell.
@@ -183,7 +186,7 @@ impl ChangeReader {
             };
             let has_only_truncates = drafts.ops().all(|(_, op)| op == Op::Truncate);
             if has_only_truncates && (decoder.is_none() || key.is_empty()) {
-                return Err(lone_truncate(source, &drafts));
+                return Err(lone_truncate(source, &id.1, &drafts));
             }
             let schema = decoder.as_ref().map(|decoder| self.table_schema(&id, &key, decoder, decoder.schema()));
             match (decoder, schema) {
@@ -226,10 +229,16 @@ impl ChangeReader {
             }
             let key = settings.primary_key.clone().unwrap_or_else(|| self.tables.get(&id).key);
             let (schema, key) = (self.table_schema(&id, &key, &decoder, &columns)?, key_columns(&key, &columns)?);
+            let marks = match &self.marks {
+                Some(marks) => Some(marks.decode(source, records.clone(), &mut Account::default()).await?),
+                None => None,
+            };
             let rows = decoder.decode(source, records, account).await?;
             let mut images = match is_wrapped {
                 true => from_columns::debezium(&rows, &columns, &key, &self.placeholder, keys, account).await?,
-                false => from_columns::upserts(&rows, &key, keys).await?,
+                false => {
+                    from_columns::upserts(&rows, marks.as_ref().unwrap_or(&rows), &key, &self.placeholder, keys).await?
+                }
             };
             if settings.truncates == Truncates::Skip {
                 let truncates = images.changes.extract_if(.., |change| change.op == Op::Truncate);
@@ -258,6 +267,22 @@ impl ChangeReader {
     }
 }
 
+/// `None` if the format has no named fields, or its file has no such field.
+fn plan_marks(values: &InputFormat, shape: &Shape<'_>) -> Option<Box<dyn Decoder>> {
+    let mut values = shape.schema.and(Some(values.clone()))?;
+    let (InputFormat::Avro(times, _) | InputFormat::Protobuf(times, _) | InputFormat::JsonSchema(times, _)) =
+        &mut values
+    else {
+        return None;
+    };
+    *times = Default::default();
+    let schema = format!("`{}` STRING", event::DELETED);
+    match values.plan_values(&Shape { schema: Some(&schema), ..*shape }) {
+        Ok(Planned::Fixed(decoder)) => Some(decoder),
+        _ => None,
+    }
+}
+
 fn check(format: &ChangeFormat, values: &InputFormat, shape: &Shape<'_>) -> Result<()> {
     let settings = format.settings();
     let fault = match (format, values) {
@@ -268,7 +293,9 @@ fn check(format: &ChangeFormat, values: &InputFormat, shape: &Shape<'_>) -> Resu
         _ if settings.primary_key.as_ref().is_some_and(Vec::is_empty) => {
             "changes.primary_key: name a column, or leave it out"
         }
-        _ if settings.placeholder.is_empty() => "changes.placeholder: it must not be empty",
+        _ if settings.placeholder.is_empty() || settings.placeholder.starts_with("hex:") => {
+            "changes.placeholder: give its text, which must not be empty or in `hex:`"
+        }
         _ if settings.tables.is_some() && !format.names_tables() => {
             "changes.tables: in this format each table has a topic; choose those in `topics` or `topic_pattern`"
         }
@@ -284,10 +311,11 @@ fn check(format: &ChangeFormat, values: &InputFormat, shape: &Shape<'_>) -> Resu
 }
 
 /// No sink can be planned for it, so it stops its whole topic.
-fn lone_truncate(source: &RawBatch, drafts: &Drafts) -> Error {
+fn lone_truncate(source: &RawBatch, table: &str, drafts: &Drafts) -> Error {
     let (partition, offset) = source.address(drafts.ops().next().map_or(0, |(record, _)| record));
     Error::setup(format_args!(
-        "the record at offset {offset} of {partition} truncates a table whose columns and key no other record has shown \
-         yet; to go on without it, set `spout.changes.truncates = \"skip\"`"
+        "the record at offset {offset} of {partition} truncates the table{}{table}, whose columns and key no other \
+         record has shown yet; name the tables to read in `spout.changes.tables`, or set `spout.changes.truncates = \"skip\"`",
+        if table.is_empty() { "" } else { " " }
     ))
 }

@@ -75,7 +75,7 @@ impl Tables {
         match only.get(topic) {
             Some(known) if known != table && decides => Err(Fault::new(format_args!(
                 "the topic holds the changes of both `{known}` and `{table}`; name those to read in \
-                 `spout.changes.tables`, or leave out `spout.schema`, so that each has its own columns"
+                 `spout.changes.tables`"
             ))
             .barrier()),
             Some(known) => Ok(known == table),

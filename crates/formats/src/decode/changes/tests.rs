@@ -191,6 +191,8 @@ async fn upserts() {
         (r#"{"id":7}"#, r#"{"id":7,"__deleted":"true"}"#, "Delete 7 - -"),
         ("", r#"{"id":8}"#, "Upsert 8 - -"),
         ("8", "", "Delete 8 - -"),
+        ("8", r#"{"a":"__debezium_unavailable_value","b":null}"#, "Update 8 _ -"),
+        ("Struct{id=8}", r#"{"id":8}"#, "the record's key is `Struct{id=8}`, but its `id` is `8`"),
         ("", "", "it deletes a row, but lacks the values of its primary key"),
     ];
     let changes = "changes = { type = 'upsert', primary_key = ['id'] }";
@@ -215,6 +217,45 @@ async fn the_tables_of_one_topic_never_mix() {
     );
     let listed = read(&reader(&format!("{LISTED}{changes}")).unwrap(), &records).await;
     assert!(listed[1].starts_with("the topic holds the changes of both `d.t` and `d.../u`"), "{listed:?}");
+}
+
+#[tokio::test]
+async fn a_stand_in_for_a_value_deletes_no_other_row() {
+    let toml = format!("{LISTED}changes = {{ type = 'debezium', primary_key = ['a'] }}");
+    let records =
+        ["", "x"].map(|a| [r#"{"id":1}"#.to_owned(), json!({"op": "d", "before": {"id": 1, "a": a}}).to_string()]);
+    let lines = read(&reader(&toml).unwrap(), &records).await;
+    assert!(lines[0].starts_with("`a` is not in the record's key") && lines[1] == "Delete 1 x -", "{lines:?}");
+}
+
+#[tokio::test]
+async fn tables_whose_types_are_spelled_alike_do_not_mix() {
+    let insert = |[database, table]: [&str; 2]| {
+        [String::new(), json!({"database": database, "table": table, "type": "insert", "data": {"id": 1}}).to_string()]
+    };
+    let reader = reader("format = 'json'\nchanges = { type = 'maxwell', primary_key = ['id'] }").unwrap();
+    let lines = read(&reader, &[["s_a", "c"], ["s", "a_c"]].map(insert)).await;
+    assert!(lines[1].starts_with("the topic holds the changes of both `s_a.c` and `s.a_c`"), "{lines:?}");
+}
+
+#[tokio::test]
+async fn flattened_events_in_avro_keep_their_marks() {
+    let fields = ["id", "a", "__deleted"].map(|name| json!({"name": name, "type": "string"}));
+    let registry = MockRegistry::start();
+    registry.register(
+        "test-value",
+        json!({"id": 1, "schema": json!({"type": "record", "name": "Value", "fields": fields}).to_string()}),
+    );
+    let record = |values: [&str; 3]| {
+        let values = values.map(|text| [&[text.len() as u8 * 2][..], text.as_bytes()].concat()).concat();
+        [Vec::new(), [vec![0, 0, 0, 0, 1], values].concat()]
+    };
+    let records = [["1", "x", "false"], ["1", "__debezium_unavailable_value", "false"], ["1", "x", "true"]].map(record);
+    let toml = format!(
+        "format = 'avro'\nschema = 'id INT, a STRING'\nchanges = {{ type = 'upsert', primary_key = ['id'] }}\nregistry.url = 'http://{}'",
+        registry.address
+    );
+    assert_eq!(read(&reader(&toml).unwrap(), &records).await, ["Upsert 1 x", "Update 1 _", "Delete 1 x"]);
 }
 
 #[tokio::test]
