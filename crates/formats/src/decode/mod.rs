@@ -98,6 +98,9 @@ pub trait Schemas: Send + Sync {
     /// After an outage the batch is offered again. A setup error says that the topic's types cannot be merged.
     async fn sort(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Vec<Group>>;
 
+    /// If types are guessed, a whole number in one of these columns is an integer.
+    fn set_primary_key(&self, _topic: String, _columns: &[String]) {}
+
     /// Whether all topics have one subject, so that [`InputFormat::plan`] can give one decoder for its newest version.
     fn has_one_subject(&self) -> bool {
         false

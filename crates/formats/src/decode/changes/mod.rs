@@ -178,6 +178,7 @@ impl ChangeReader {
                 _ if drafts.ops().next().is_none() => continue,
                 Values::Listed(decoder) => Some(decoder.clone()),
                 Values::Following(GuessedTables { schemas, .. }) => {
+                    schemas.set_primary_key(scope(&id), &key);
                     let groups =
                         schemas.sort(&batch, (0..batch.len() as u32).collect(), &mut Account::default()).await?;
                     let last = || tables.get(&id).columns.map(|(decoder, _)| decoder);

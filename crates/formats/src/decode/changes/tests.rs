@@ -205,6 +205,15 @@ async fn upserts() {
 }
 
 #[tokio::test]
+async fn a_whole_number_in_a_primary_key_is_guessed_to_be_an_integer() {
+    let cases = [
+        (r#"{"NR":1}"#, r#"{"op":"c","after":{"nr":1,"price":10}}"#, "Insert 1 10.0"),
+        (r#"{"NR":9007199254740993}"#, r#"{"op":"d","before":{"nr":9007199254740993}}"#, "Delete 9007199254740993 -"),
+    ];
+    check("format = 'json'\nchanges = 'debezium'", &cases).await;
+}
+
+#[tokio::test]
 async fn the_tables_of_one_topic_never_mix() {
     let records = [
         ["", r#"{"database":"d","table":"t","type":"insert","data":{"id":1,"a":"x"}}"#],

@@ -56,6 +56,7 @@ impl Members {
         depth: usize,
         room: &mut Room,
         may_add: &dyn Fn(&str) -> bool,
+        primary_key: &[String],
     ) -> Result<(), Fault> {
         let mut scratch = String::new();
         while let Some(key) = json.next_key()? {
@@ -64,7 +65,8 @@ impl Members {
                 Some((name, kind)) if name.to_lowercase() == key.to_lowercase() => kind.learn(value, depth, room)?,
                 None if !key.is_empty() && may_add(key) && room.0 > 0 => {
                     let mut left = Room(room.0 - 1);
-                    if let Some(kind) = Kind::first(key, value, depth, &mut left)? {
+                    let is_id = names_an_id(key) || primary_key.iter().any(|name| plain(name) == plain(key));
+                    if let Some(kind) = Kind::first(is_id, value, depth, &mut left)? {
                         self.0.insert(plain(key), (key.to_owned(), kind));
                         *room = left;
                     }
@@ -139,14 +141,14 @@ impl Kind {
     }
 
     /// `None` if the value says nothing of its type, or nothing of it has room.
-    fn first(name: &str, value: &str, depth: usize, room: &mut Room) -> Result<Option<Self>, Fault> {
+    fn first(is_id: bool, value: &str, depth: usize, room: &mut Room) -> Result<Option<Self>, Fault> {
         if is_hollow(&mut Scanner::new(value))? {
             return Ok(None);
         }
         let mut json = Scanner::new(value);
         Ok(match json.token()? {
             Token::Literal("true" | "false") => Some(Self::Scalar(DataType::Boolean)),
-            Token::Literal(number) => Some(Self::Scalar(number_type(name, number))),
+            Token::Literal(number) => Some(Self::Scalar(number_type(is_id, number))),
             Token::Array if depth < MAX_NESTING => {
                 let mut items = Vec::new();
                 while json.next_item()? {
@@ -155,7 +157,7 @@ impl Kind {
                 items.retain(|item| !is_hollow(&mut Scanner::new(item)).unwrap_or(false));
                 let Some((first, others)) = items.split_first() else { return Ok(None) };
                 let is_mixed = others.iter().any(|other| sort_of(other) != sort_of(first));
-                let mut item = if is_mixed { Some(STRING) } else { Self::first(name, first, depth + 1, room)? };
+                let mut item = if is_mixed { Some(STRING) } else { Self::first(is_id, first, depth + 1, room)? };
                 if let Some(item) = &mut item {
                     others.iter().try_for_each(|other| item.learn(other, depth + 1, room))?;
                 }
@@ -164,7 +166,7 @@ impl Kind {
             Token::Object if depth < MAX_NESTING && has_data_for_keys(json.clone())? => Some(Self::Map(STRING.into())),
             Token::Object if depth < MAX_NESTING => {
                 let mut members = Members::default();
-                members.learn(&mut json, depth + 1, room, &|_| true)?;
+                members.learn(&mut json, depth + 1, room, &|_| true, &[])?;
                 (!members.0.is_empty()).then_some(Self::Struct(members))
             }
             _ => Some(STRING),
@@ -175,7 +177,7 @@ impl Kind {
     fn learn(&mut self, value: &str, depth: usize, room: &mut Room) -> Result<(), Fault> {
         let (mut json, mut scratch) = (Scanner::new(value), String::new());
         match (self, json.token()?) {
-            (Self::Struct(members), Token::Object) => members.learn(&mut json, depth + 1, room, &|_| true)?,
+            (Self::Struct(members), Token::Object) => members.learn(&mut json, depth + 1, room, &|_| true, &[])?,
             (Self::Array(item), Token::Array) => {
                 while json.next_item()? {
                     item.learn(json.spelled_value()?, depth + 1, room)?;
@@ -247,16 +249,18 @@ fn is_hollow(json: &mut Scanner<'_>) -> Result<bool, Fault> {
 }
 
 /// JSON has one type of number, and many programs write the price 10.0 as `10`. So a whole number says that the next will
-/// be whole only under the name of an id, or if no DOUBLE could hold its neighbours.
-fn number_type(name: &str, number: &str) -> DataType {
-    let name = name.strip_suffix('s').unwrap_or(name);
-    let is_id =
-        name.eq_ignore_ascii_case("id") || ["_id", "_ID", "-id", ".id", "Id"].iter().any(|end| name.ends_with(end));
+/// be whole only in an id, or if no DOUBLE could hold its neighbours.
+fn number_type(is_id: bool, number: &str) -> DataType {
     match number.parse::<i64>() {
         Ok(whole) if is_id || whole.unsigned_abs() >= 1 << 53 => DataType::Int64,
         _ if is_exact_double(number) => DataType::Float64,
         _ => DataType::Utf8,
     }
+}
+
+fn names_an_id(name: &str) -> bool {
+    let name = name.strip_suffix('s').unwrap_or(name);
+    name.eq_ignore_ascii_case("id") || ["_id", "_ID", "-id", ".id", "Id"].iter().any(|end| name.ends_with(end))
 }
 
 /// Whether the opened object has very many keys, or a digit in each, as ids and dates have.

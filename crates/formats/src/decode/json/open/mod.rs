@@ -45,6 +45,7 @@ pub struct OpenSchemas {
     /// The [`plain`] name of the key's column.
     key: Option<String>,
     topics: Mutex<HashMap<Arc<str>, Shared>>,
+    primary_keys: Mutex<HashMap<String, Vec<String>>>,
     agreed: Mutex<HashMap<Arc<str>, Agreed>>,
     revisions: AtomicU64,
 }
@@ -72,6 +73,7 @@ impl OpenSchemas {
             blank: blank.shared(),
             key: key.map(plain),
             topics: Mutex::default(),
+            primary_keys: Mutex::default(),
             agreed: Mutex::default(),
             revisions: AtomicU64::new(0),
         }
@@ -82,10 +84,12 @@ impl OpenSchemas {
         if known.decoder.covers_all(source, records) {
             return known;
         }
+        let primary_key = lock(&self.primary_keys).get(&**topic).cloned().unwrap_or_default();
+        let (blank, key) = (&self.blank.decoder.table, self.key.as_deref());
         // Another worker may have widened it meanwhile, and none may until this one has.
         let mut topics = lock(&self.topics);
         let latest = topics.entry(topic.clone()).or_insert_with(|| self.blank.clone());
-        if let Some(wider) = latest.decoder.widened(&self.blank.decoder.table, self.key.as_deref(), source, records) {
+        if let Some(wider) = latest.decoder.widened(blank, key, &primary_key, source, records) {
             if wider.overflow.is_some() && latest.decoder.overflow.is_none() {
                 tracing::warn!(
                     "some fields of {topic} get no column, since it has more than `format.max_fields` or their names \
@@ -102,6 +106,10 @@ impl OpenSchemas {
 impl Schemas for OpenSchemas {
     fn guesses(&self) -> Option<&dyn Guesses> {
         Some(self)
+    }
+
+    fn set_primary_key(&self, topic: String, columns: &[String]) {
+        lock(&self.primary_keys).insert(topic, columns.to_vec());
     }
 
     async fn sort(&self, source: &Arc<RawBatch>, records: UInt32Array, account: &mut Account) -> Result<Vec<Group>> {
@@ -190,7 +198,14 @@ impl OpenDecoder {
     }
 
     /// `None` if the records change nothing.
-    fn widened(&self, blank: &Table, key: Option<&str>, source: &RawBatch, records: &[u32]) -> Option<Self> {
+    fn widened(
+        &self,
+        blank: &Table,
+        key: Option<&str>,
+        primary_key: &[String],
+        source: &RawBatch,
+        records: &[u32],
+    ) -> Option<Self> {
         let (mut members, mut room) = (self.members.clone(), Room(self.room()));
         let (mut survey, mut envelopes, mut adopted) = (Survey::new(self), Envelopes::default(), String::new());
         let may_add = |name: &str| may_name_a_column(name) && key != Some(&plain(name));
@@ -203,7 +218,8 @@ impl OpenDecoder {
                         schema.clone_into(&mut adopted);
                     }
                     // Broken JSON is for `decode` to reject.
-                    opened(payload, |json| members.learn(json, 0, &mut room, &may_add).map(|()| true)).ok();
+                    opened(payload, |json| members.learn(json, 0, &mut room, &may_add, primary_key).map(|()| true))
+                        .ok();
                 }
             }
             true
