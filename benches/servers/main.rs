@@ -1,5 +1,6 @@
 //! Speed, latency and steadiness on the sandbox's servers: `scripts/bench [PART...]`. See docs/performance.md.
 
+mod aged;
 mod changes;
 mod drain;
 mod input;
@@ -8,10 +9,11 @@ mod steady;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("throughput", drain::throughput),
     ("scale", drain::scale),
     ("changes", changes::per_second),
+    ("aged", aged::reading_a_mirror),
     ("latency", latency::at_a_steady_rate),
     ("start", latency::to_first_output),
     ("idle", steady::idle),

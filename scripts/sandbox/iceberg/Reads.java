@@ -36,6 +36,15 @@ import org.apache.iceberg.types.Type;
 
 /** What Iceberg's own library sees in a table. */
 class Reads {
+    /** Reads every row. */
+    static long count(Table table) throws IOException {
+        long count = 0;
+        try (CloseableIterable<Record> rows = IcebergGenerics.read(table).build()) {
+            for (Record ignored : rows) count++;
+        }
+        return count;
+    }
+
     static List<?> scan(Table table, Expression filter, Long snapshot) throws IOException {
         if (snapshot == null) return List.of();
         IcebergGenerics.ScanBuilder scan = IcebergGenerics.read(table).where(filter);

@@ -74,6 +74,7 @@ public class Tool {
     private static List<?> read(String command, Table table, List<String> arguments) throws IOException {
         return switch (command) {
             case "scan" -> Reads.scan(table, new Syntax(optional(arguments, 0)).filter(), snapshot(table, optional(arguments, 1)));
+            case "count" -> List.of(Reads.count(table));
             case "files" -> Reads.files(table, new Syntax(optional(arguments, 0)).filter());
             case "metadata" -> List.of(Reads.metadata(table));
             case "unreferenced" -> Reads.unreferenced(table);
