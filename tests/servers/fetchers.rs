@@ -115,15 +115,18 @@ fn on_a_compacted_topic_with_the_brokers_timestamps() {
 fn librdkafka_reads_where_a_setting_is_beyond_the_fetcher() {
     let pipeline = Pipeline::into_sinks(2, &[Sink::Synced]);
     pipeline.produce(0..100);
-    let rack = "workers = 2\nkafka.properties.'client.rack' = 'a'\n";
-    pipeline.overlay(&format!("{rack}spout.fetcher = 'native'"));
-    assert_contains(&pipeline.fails("run"), &["spout.fetcher: the setting `client.rack` is beyond"]);
-    pipeline.overlay(rack);
+    let setting = "workers = 2\nkafka.properties.'broker.address.family' = 'v4'\n";
+    pipeline.overlay(&format!("{setting}spout.fetcher = 'native'"));
+    assert_contains(
+        &pipeline.fails("run --until-end"),
+        &["spout.fetcher: the setting `broker.address.family` is beyond"],
+    );
+    pipeline.overlay(setting);
     let process = pipeline.start();
     pipeline.await_no_lag();
     let log = process.stop();
     assert_eq!(
-        log.matches("librdkafka reads, which takes more CPU, since the setting `client.rack`").count(),
+        log.matches("librdkafka reads, which takes more CPU, since the setting `broker.address.family`").count(),
         1,
         "{log}"
     );

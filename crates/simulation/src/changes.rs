@@ -16,7 +16,7 @@ use crate::world::{Shared, Verdict, World};
 
 #[test]
 fn every_mirror_equals_its_source_whatever_happens() {
-    try_seeds("every_mirror_equals", DEFAULT_RUNS / 20, play);
+    try_seeds("every_mirror_equals", DEFAULT_RUNS / 5, play);
 }
 
 async fn play(world: Shared) -> Verdict {

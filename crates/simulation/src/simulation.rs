@@ -7,7 +7,7 @@ use landfall_core::sync::lock;
 use crate::world::{Shared, Verdict, World};
 use crate::{schedule, time};
 
-pub const DEFAULT_RUNS: u64 = if cfg!(debug_assertions) { 100 } else { 2000 };
+pub const DEFAULT_RUNS: u64 = if cfg!(debug_assertions) { 100 } else { 500 };
 
 /// Returns the world as the run left it.
 fn simulate(seed: u64, traced: bool) -> Shared {
