@@ -1,4 +1,5 @@
-//! Speed, latency and steadiness on the sandbox's servers: `scripts/bench [PART...]`. See docs/performance.md.
+//! Speed, latency and steadiness on the sandbox's servers: `scripts/bench [PART...]`.
+//! See docs/internals/performance.md.
 
 mod aged;
 mod changes;

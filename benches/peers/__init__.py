@@ -1,0 +1,1 @@
+"""Measures landfall beside other engines on the same Kafka topics. See docs/internals/performance.md."""

@@ -1,0 +1,25 @@
+"""The servers of the sandbox that scripts/bench has started or borrowed."""
+
+import os
+from pathlib import Path
+
+
+def address(port: int) -> str:
+    return f"127.0.0.1:{port + int(os.environ['SANDBOX_PORT_SHIFT'])}"
+
+
+def addresses() -> dict[str, str]:
+    """The variables by which the Java programs and the pipelines find the servers."""
+    return {
+        "BOOTSTRAP": address(9092),
+        "HDFS": f"hdfs://{address(8020)}",
+        "ZOOKEEPER": address(2181),
+        "GATEWAY": address(9090),
+        "METASTORE": f"thrift://{address(9083)}",
+        "CATALOG": f"http://{address(8181)}",
+        "CATALOG_TOKEN": "landfall-token",
+    }
+
+
+def server_pids() -> list[int]:
+    return [int(file.read_text()) for file in Path(os.environ["SANDBOX_DIR"]).glob("*/*.pid")]
