@@ -1,4 +1,5 @@
-//! Feeds the fetcher's parser of record batches: `cargo +nightly fuzz run --fuzz-dir .fuzz batches`. See `docs/fetcher.md`.
+//! Feeds the fetcher's parser of record batches: `cargo +nightly fuzz run --fuzz-dir .fuzz batches`.
+//! See `docs/internals/fetcher.md`.
 
 #![no_main]
 // The fuzzer uses only a part of each of these.

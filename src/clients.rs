@@ -7,6 +7,7 @@ use landfall_api::counters::Counters;
 use landfall_api::kafka::Kafka;
 use landfall_hbase::HBaseCounters;
 use landfall_hbase::client::HBase;
+use landfall_lake::folder::FolderClients;
 use landfall_lake::hive::metastore::Metastore;
 use landfall_lake::iceberg::Lakehouse;
 use landfall_lake::store::{FileSystem, Store, Stores};
@@ -28,6 +29,10 @@ pub struct Clients {
 impl Clients {
     pub fn hdfs_store(&self) -> Client<dyn Store> {
         Ok(self.hdfs.clone()?)
+    }
+
+    pub fn for_folders(&self) -> FolderClients {
+        FolderClients { stores: self.stores.clone(), metastore: self.metastore.clone(), kafka: self.kafka.clone() }
     }
 
     pub fn hbase_counters(&self) -> Arc<dyn Counters> {

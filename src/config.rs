@@ -4,13 +4,13 @@ use std::num::NonZeroU16;
 
 use indexmap::IndexMap;
 use landfall_api::Limits;
-use landfall_core::config::Layers;
-use landfall_core::error::Result;
+use landfall_core::config::{Layers, Size};
+use landfall_core::error::{Error, Result};
+use landfall_core::memory::BUDGET;
 use landfall_engine::plan::{
     BoltKeys, Components, DeadLetterKeys, Definition, Plan, SinkKeys, UnplannedBolt, UnplannedSink,
 };
 use landfall_engine::spout::SpoutConfig;
-use landfall_formats::decode::Named;
 use landfall_formats::registry::RegistryConfig;
 use landfall_hbase::client::HBaseConfig;
 use landfall_kafka::KafkaConfig;
@@ -28,8 +28,11 @@ use serde::de::IgnoredAny;
 
 use crate::cases::{Case, StandIns};
 use crate::clients::Clients;
+use crate::memory::default_budget;
 use crate::types::{BoltType, DeadLetterType, SinkType};
 use crate::web::HttpConfig;
+
+const LEAST_MEMORY: Size = Size::mib(64);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +43,8 @@ pub struct PipelineConfig {
     /// Threads for each stage, in each process. Those beyond the number of partitions stand by.
     #[serde(default = "one")]
     pub workers: NonZeroU16,
+    /// What each process may take in all. By default, nine tenths of its container's limit, or else of the machine's.
+    memory: Option<Size>,
     /// Where records come from, and how they become rows.
     pub spout: SpoutConfig,
     /// What is done to the rows, each as `[[bolts]]`.
@@ -99,7 +104,7 @@ impl PipelineConfig {
     pub fn read(layers: &Layers) -> Result<Self> {
         let mut config: Self = layers.read()?;
         config.checks = layers.checksum(&["spout", "bolts", "sinks"], &[("spout", "fetcher")])?;
-        config.spout.named = Named::in_text(&layers.read::<serde_json::Value>()?.to_string());
+        config.spout.note_named_fields(&layers.read::<serde_json::Value>()?);
         config.layers = layers.clone();
         Ok(config)
     }
@@ -123,6 +128,10 @@ impl PipelineConfig {
     }
 
     pub async fn plan(self) -> Result<Plan> {
+        if self.memory.is_some_and(|memory| memory.0 < LEAST_MEMORY.0) {
+            return Err(Error::setup(format_args!("memory: a process needs at least {LEAST_MEMORY}")));
+        }
+        self.memory.or_else(default_budget).into_iter().for_each(|limit| BUDGET.set_limit(limit));
         let clients = self.clients()?;
         Plan::new(self.definition(&clients, Limits::default())).await
     }

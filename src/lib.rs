@@ -1,13 +1,14 @@
 //! Lands Kafka records exactly once in HDFS, HBase and Hive.
 //!
-//! This is a program, driven by a TOML file. `docs/architecture.md` is the map of the crates that it is made of. Here
-//! are its commands, its dashboard, the root of the TOML, and the list of `types`. Only the simulation uses the library.
+//! This is a program, driven by a TOML file. `docs/internals/architecture.md` is the map of its crates. Here are its
+//! commands, its dashboard, the root of the TOML, and the list of `types`. Only the simulation uses the library.
 
 mod cases;
 mod cli;
 mod clients;
 mod config;
 mod lookup;
+mod memory;
 #[cfg(test)]
 mod pruning_tests;
 #[cfg(test)]

@@ -63,9 +63,9 @@ types! {
 
 types! {
     SinkType(&Input<'_>) -> Box<dyn SinkPlan> {
-        hdfs: "Files in HDFS.", folder::Config [stores, metastore, kafka];
-        local: "Files on this machine's disk.", folder::OnDisk<folder::Config> [stores, metastore, kafka];
-        s3: "Files in an S3 bucket.", folder::InBucket<folder::Config> [stores, metastore, kafka];
+        hdfs: "Files in HDFS.", folder::Config [for_folders()];
+        local: "Files on this machine's disk.", folder::OnDisk<folder::Config> [for_folders()];
+        s3: "Files in an S3 bucket.", folder::InBucket<folder::Config> [for_folders()];
         hbase: "Rows of an HBase table.", landfall_hbase::sink::Config [hbase];
         hive: "Rows of a transactional Hive table.", landfall_lake::hive::acid::Config [hdfs, metastore];
         iceberg: "Rows of an Iceberg table.", landfall_lake::iceberg::Config [lakehouse];
@@ -136,12 +136,11 @@ pub enum DeadLetterType {
 
 impl DeadLetterType {
     pub fn plan(self, clients: &Clients) -> Result<DeadLetters> {
-        let Clients { stores, metastore, kafka, .. } = clients.clone();
         match self {
-            Self::Hdfs(config) => config.plan(stores, metastore, kafka),
-            Self::Local(config) => config.plan(stores, metastore, kafka),
-            Self::S3(config) => config.plan(stores, metastore, kafka),
-            Self::Kafka(config) => config.plan(kafka),
+            Self::Hdfs(config) => config.plan(clients.for_folders()),
+            Self::Local(config) => config.plan(clients.for_folders()),
+            Self::S3(config) => config.plan(clients.for_folders()),
+            Self::Kafka(config) => config.plan(clients.kafka.clone()),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The command line: a file per subcommand.
 
-mod allocator;
 mod audit;
 mod backfill;
 mod cases;
@@ -140,7 +139,7 @@ impl Positioned {
 
 /// The `landfall` program.
 pub fn main() -> ! {
-    allocator::tune();
+    crate::memory::tune_allocator();
     let Cli { command, log_format } = Cli::parse();
     let write_log = log::open(log_format);
     // SAFETY: no thread has been started yet.
@@ -191,7 +190,7 @@ impl Command {
     }
 
     fn pipeline(&self) -> Option<Pipeline> {
-        use offsets::Command::{Forget, Set, Show};
+        use offsets::Command::{Forget, Resume, Set, Show};
         match self {
             Self::Run(run::Options { pipeline, .. })
             | Self::Check(check::Options { pipeline, .. })
@@ -202,9 +201,9 @@ impl Command {
             | Self::Trace(trace::Options { pipeline, .. })
             | Self::Backfill(backfill::Options { pipeline, .. })
             | Self::Audit(audit::Options { pipeline: Positioned { pipeline, .. }, .. })
-            | Self::Offsets(Show { pipeline: Positioned { pipeline, .. }, .. } | Forget { pipeline, .. }) => {
-                Some(pipeline.clone())
-            }
+            | Self::Offsets(
+                Show { pipeline: Positioned { pipeline, .. }, .. } | Forget { pipeline, .. } | Resume { pipeline, .. },
+            ) => Some(pipeline.clone()),
             Self::Offsets(Set(options)) => Some(options.pipeline.pipeline.clone()),
             Self::Query(options) => Some(options.pipeline()),
             Self::Init(_) | Self::Infer(_) | Self::Test(_) | Self::Schema | Self::Completions { .. } => None,

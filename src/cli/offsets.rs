@@ -34,6 +34,16 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         sink: String,
     },
+    /// Let a mirror go on with a table that has stopped at a truncate. The pipeline must not be running
+    Resume {
+        #[command(flatten)]
+        pipeline: Pipeline,
+        #[arg(long, value_name = "NAME")]
+        sink: String,
+        /// As the error names it
+        #[arg(long, value_name = "NAME")]
+        table: String,
+    },
 }
 
 #[derive(Args)]
@@ -103,6 +113,13 @@ pub async fn execute(command: Command) -> Result<()> {
         Command::Forget { pipeline, sink } => {
             StoredOffsets::take(&pipeline.topology().await?).await?.forget(&sink).await?;
             say(format_args!("`{sink}` is forgotten; what it wrote is untouched"));
+            Ok(())
+        }
+        Command::Resume { pipeline, sink, table } => {
+            StoredOffsets::take(&pipeline.topology().await?).await?.resume(&sink, &table).await?;
+            say(format_args!(
+                "`{sink}` goes on with `{table}`; `landfall replay` lands the changes that it was kept from"
+            ));
             Ok(())
         }
     }

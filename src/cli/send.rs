@@ -38,7 +38,7 @@ pub async fn execute(Options { pipeline, input, topic }: Options) -> Result<()> 
     let mut sent = 0;
     let outcome = send_lines(producer.as_ref(), &topic, Lines::of_stdin(input), &mut sent).await;
     producer.flush().await?;
-    say(format_args!("sent {sent} records to {topic}"));
+    say(format_args!("sent {sent} record{} to {topic}", if sent == 1 { "" } else { "s" }));
     outcome
 }
 

@@ -1,4 +1,4 @@
-//! The JSON routes. `docs/dashboard.md` lists them.
+//! The JSON routes. `docs/reference/dashboard.md` lists them.
 
 use std::num::NonZeroU16;
 use std::sync::Arc;

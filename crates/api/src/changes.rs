@@ -11,7 +11,9 @@
 //!
 //! **Writing.** A row is a delete or else an upsert, and a key's rows come in the source's order. A table's writer gives
 //! them to [`NetChanges`]. It takes all the rows of each `write` or none, so no commit falls inside a source record,
-//! such as the delete and the insert that change a key. A delete of a key that is not stored does nothing.
+//! such as the delete and the insert that change a key. A delete of a key that is not stored does nothing. An insert
+//! lacks values only right after the delete of its old key, and only in a sink that
+//! [moves them](crate::sink::SinkPlan::moves_values).
 //!
 //! **What a writer never sees.** The engine stops the sink before a truncate, and before a key that comes from a second
 //! partition. In a replay it leaves out each change that a later one has outdated, and lays later partial updates over

@@ -199,6 +199,9 @@ impl dyn Producer + '_ {
 pub trait Reader {
     /// Cancel-safe. After an error or `OutOfRange` the reader is spent.
     async fn next(&mut self) -> Result<Fetched>;
+
+    /// At the end of the log, it may let records gather for so long between fetches.
+    fn gather_for(&mut self, _time: Duration) {}
 }
 
 pub enum Fetched {

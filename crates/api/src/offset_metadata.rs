@@ -37,6 +37,27 @@ pub struct OffsetMetadata {
     pub isolated: BTreeMap<String, i64>,
     /// For each sink that has opened: a checksum of its output.
     pub outputs: BTreeMap<String, NonZeroU16>,
+    /// For the sinks that have any.
+    pub stops: BTreeMap<String, Vec<Stop>>,
+}
+
+/// Why a sink that mirrors changes cannot just go on in a partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// The topic has gained this partition, so its keys may have changes waiting in others. With the time of its first row.
+    Added(Option<i64>),
+    /// At this offset, a key was found to have come from two partitions.
+    Crossed(i64),
+    /// One of the topic's tables gets none of the changes after this record.
+    Truncated { table: String, offset: i64, time: Option<i64> },
+}
+
+impl Stop {
+    /// If it stops only that.
+    pub fn table(&self) -> Option<&str> {
+        if let Self::Truncated { table, .. } = self { Some(table) } else { None }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +72,9 @@ struct Stored {
     /// In the order of `sinks`, with 0 for none. Format 1 lacks it.
     #[serde(default)]
     outputs: Vec<u16>,
+    /// Each with the place of its sink in `sinks`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stops: Vec<(usize, Vec<Stop>)>,
 }
 
 /// Without names, because Kafka allows 4 KiB for all of them. An empty topic id repeats the one before.
@@ -83,7 +107,15 @@ impl OffsetMetadata {
 
     fn read(commit: &Commit) -> Result<Self> {
         let Stored {
-            founded: (founded_at, founding_partitions), stamp, leads, checks, sinks, isolated, outputs, ..
+            founded: (founded_at, founding_partitions),
+            stamp,
+            leads,
+            checks,
+            sinks,
+            isolated,
+            outputs,
+            stops,
+            ..
         } = parse_versioned(commit.metadata.as_bytes(), FORMAT)?;
         let joined = sinks.iter().filter_map(|(name, stored)| Some((name.clone(), stored.7?))).collect();
         let outputs = sinks
@@ -91,6 +123,8 @@ impl OffsetMetadata {
             .zip(outputs)
             .filter_map(|(name, output)| Some((name.clone(), NonZeroU16::new(output)?)))
             .collect();
+        let stops =
+            stops.into_iter().filter_map(|(sink, stops)| Some((sinks.keys().nth(sink)?.clone(), stops))).collect();
         let mut last_id = Arc::default();
         let sinks = sinks.into_iter().map(
             |(name, StoredPosition(next, topic_id, start, started_at, committed_at, totals, rewinds, _))| {
@@ -111,6 +145,7 @@ impl OffsetMetadata {
             joined,
             isolated,
             outputs,
+            stops,
         })
     }
 
@@ -136,8 +171,26 @@ impl OffsetMetadata {
             sinks: sinks.collect(),
             isolated: self.isolated.clone(),
             outputs: self.sinks.keys().map(|name| self.outputs.get(name).map_or(0, |output| output.get())).collect(),
+            stops: (0..)
+                .zip(self.sinks.keys())
+                .filter_map(|(sink, name)| Some((sink, self.stops.get(name)?.clone())))
+                .collect(),
         };
         Ok(Commit { offset: self.lowest(), metadata: to_json(&stored)? })
+    }
+
+    /// Returns false, and changes nothing, if a further table would leave too little of Kafka's default limit for the numbers to grow.
+    pub fn edit_stops(&mut self, sink: &str, edit: impl FnOnce(&mut Vec<Stop>)) -> bool {
+        let mut edited = self.clone();
+        edit(edited.stops.entry(sink.to_owned()).or_default());
+        edited.stops.retain(|_, stops| !stops.is_empty());
+        let tables = |record: &Self| record.stops.values().flatten().filter_map(Stop::table).count();
+        let fits = tables(&edited) <= tables(self)
+            || edited.write().is_ok_and(|commit| commit.metadata.len() + 64 * self.sinks.len() <= 4096);
+        if fits {
+            *self = edited;
+        }
+        fits
     }
 
     /// Gives the topic's id to the positions from before it had one.
@@ -227,7 +280,13 @@ mod tests {
             joined: (0..OffsetMetadata::MAX_ENTRIES).step_by(2).map(|index| (name(index), big)).collect(),
             isolated: BTreeMap::new(),
             outputs: (0..OffsetMetadata::MAX_ENTRIES).step_by(2).map(|index| (name(index), NonZeroU16::MAX)).collect(),
+            stops: (0..OffsetMetadata::MAX_ENTRIES)
+                .step_by(2)
+                .map(|index| (name(index), vec![Stop::Crossed(big)]))
+                .collect(),
         };
-        assert!(record.write().unwrap().metadata.len() <= 4096);
+        let commit = record.write().unwrap();
+        assert!(commit.metadata.len() <= 4096, "{}", commit.metadata.len());
+        assert_eq!(OffsetMetadata::read(&commit).unwrap().stops, record.stops);
     }
 }

@@ -9,13 +9,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::StringArray;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::changes::{holds_changes, key_name, may_be_mirrored, primary_key};
 use landfall_core::record::{Account, FieldSource, Partition, Positions, Reads, Rows};
-use landfall_expr::{Expression, Selection};
+use landfall_expr::{Expression, Selection, Template};
 
 use crate::access::Access;
 use crate::changes::{Mirror, with_op};
@@ -69,11 +69,11 @@ impl Input<'_> {
         }
         let (key, read) = (primary_key(self.schema, self.schema)?, name.fields());
         for (source, field) in FieldSource::all(self.schema) {
-            let is_stable = key_name(&field).is_some()
-                || matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::PrimaryKey);
             let is_needed = matches!(source, FieldSource::Column(column) if key.contains(&column));
             let fault = match read.contains(&source) {
-                true if !is_stable => "is not in the primary key, so a change could not find the row that it replaces",
+                true if !is_stable(source, &field) => {
+                    "is not in the primary key, so a change could not find the row that it replaces"
+                }
                 false if is_needed && !read.contains(&FieldSource::PrimaryKey) => {
                     "is in the primary key, and without it several rows would have one name"
                 }
@@ -82,6 +82,13 @@ impl Input<'_> {
             return Err(Error::setup(format_args!("`{}` {fault}", field.name())));
         }
         Ok(name)
+    }
+
+    /// In a mirror: a field of `template` that two changes to one row need not agree in.
+    pub fn unstable_field<'t>(&self, template: &'t Template) -> Option<&'t str> {
+        let can_change =
+            |name: &&str| !FieldSource::find(name, self.schema).is_ok_and(|(source, field)| is_stable(source, &field));
+        template.fields().find(can_change).filter(|_| self.is_mirrored())
     }
 
     fn select(&self, default: &[&str]) -> Result<Selection> {
@@ -96,6 +103,11 @@ impl Input<'_> {
         };
         table.iter().map(plan).collect()
     }
+}
+
+/// Whether all changes to one row of the source agree in the field.
+fn is_stable(source: FieldSource, field: &Field) -> bool {
+    key_name(field).is_some() || matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::PrimaryKey)
 }
 
 /// What a sink's stores are named after.
@@ -216,6 +228,11 @@ pub trait SinkPlan: Send + Sync {
     /// If it [mirrors changes](crate::changes): the columns of prepared rows that tell which stored row each changes.
     fn primary_key(&self) -> Option<&[usize]> {
         None
+    }
+
+    /// Whether its writer takes the values that a row under a new key lacks from the row under the old one.
+    fn moves_values(&self) -> bool {
+        false
     }
 
     /// Whether what the pipeline writes during a replay wins over the replay's rows, by the time in their `routing`.

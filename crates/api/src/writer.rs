@@ -1,5 +1,7 @@
 //! What one worker holds of a sink, from `Sink::open` until its first error.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Positions, Reject, Rows};
@@ -28,6 +30,12 @@ pub trait Writer {
     /// Whether all that it took is committed.
     fn is_clean(&self) -> bool {
         self.due().is_none()
+    }
+
+    /// How long it lets a row wait before others can read it. A steady stream is gathered for a [small part](GATHER_SHARE)
+    /// of that, since a batch costs much the same however few rows it has.
+    fn interval(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// What it wants done next, and when.
@@ -78,6 +86,9 @@ impl CommitKind {
         self != Self::Regular
     }
 }
+
+/// Records gather for at most this part of a writer's interval.
+pub const GATHER_SHARE: f64 = 0.05;
 
 /// Rejected rows wait for a commit with their whole batches, until those take this much memory.
 pub const MOST_HELD_BYTES: usize = 12 << 20;

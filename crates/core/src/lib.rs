@@ -3,7 +3,9 @@
 pub mod clock;
 pub mod config;
 pub mod error;
+pub mod memory;
 pub mod metrics;
 pub mod record;
 pub mod sync;
 pub mod token;
+pub mod varint;

@@ -1,9 +1,10 @@
 //! What becomes of a database's changes on their way into a sink, which either mirrors them or keeps their log.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, BooleanArray};
-use arrow::compute::nullif;
+use arrow::compute::{not, nullif};
 use landfall_api::changes::{Changes, Op, key_bytes};
 use landfall_api::sink::SinkPlan;
 use landfall_core::error::Result;
@@ -27,16 +28,38 @@ pub fn prepare(sink: &dyn SinkPlan, condition: Option<&Condition>, rows: &Rows, 
     let rows = with_changes(rows, |changes| {
         *changes = changes.with_ops(changes.ops().map(|op| if op == Op::Tombstone { Op::Delete } else { op }));
     });
-    let rows = sink.prepare(&with_bare_deletes(&rows)?, account)?;
-    let Some(changes) = rows.changes.clone().filter(|changes| changes.absent.iter().any(Option::is_some)) else {
+    sink.prepare(&with_bare_deletes(&rows)?, account)
+}
+
+/// Of a mirror's prepared rows, rejects those that are new under their key and lack a value which the sink cannot take from
+/// the old key. The old row then stays, since it has the only copy. `has_letter` is asked about a record and its part.
+pub fn settle_new_keys(
+    sink: &dyn SinkPlan,
+    rows: Rows,
+    account: &mut Account,
+    has_letter: impl Fn(u32, u32) -> bool,
+) -> Result<Rows> {
+    let Some(changes) = rows.changes.clone() else { return Ok(rows) };
+    if changes.absent.iter().all(Option::is_none) && changes.ops().all(|op| op != Op::Rekey) {
         return Ok(rows);
-    };
-    rows.screen(account, |row| {
+    }
+    let route = |row: usize| rows.routing.as_ref().map(|routing| routing.slice(row, 1));
+    let rows = rows.screen(account, |row| {
         let column = (0..changes.absent.len()).find(|&column| changes.is_absent(column, row))?;
         let name = rows.columns.schema_ref().field(column).name();
-        (changes.op(row) != Op::Update)
+        let is_moved = || sink.moves_values() && rows.is_rekeyed(row) && route(row) == route(row - 1);
+        (changes.op(row) != Op::Update && !is_moved())
             .then(|| format!("the row is new under its key, and lacks the value of `{name}`"))
-    })
+    })?;
+    let (Some(changes), Some(parts)) = (&rows.changes, rows.parts.first()) else { return Ok(rows) };
+    let rejected = BTreeSet::from_iter(account.rejected.iter().filter_map(|it| Some((it.record, *it.parts.first()?))));
+    let stays = Vec::from_iter((0..rows.len()).map(|row| {
+        let insert = (changes.op(row) == Op::Rekey).then(|| (rows.origin(row), parts.value(row) + 1));
+        insert.is_some_and(|(record, part)| rejected.contains(&(record, part)) || has_letter(record, part))
+    }));
+    let spared = (0..rows.len()).filter(|&row| stays[row]).map(|row| rows.origin(row));
+    account.filter(spared, "the row keeps its old key until the letter about its new one is replayed");
+    rows.keep(&not(&stays.into())?)
 }
 
 fn with_changes(mut rows: Rows, edit: impl FnOnce(&mut Changes)) -> Rows {

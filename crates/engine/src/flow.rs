@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use landfall_core::error::{Locate, Result};
+use landfall_core::memory::Reservation;
 use landfall_core::record::{Account, RawBatch, Reject, Rows, Totals};
 use tokio::sync::OnceCell;
 
@@ -25,6 +26,7 @@ pub struct Flow {
     /// Those of the types of record that the spout has found. `None` is the plan itself.
     variants: OnceLock<Vec<Option<Arc<Variant>>>>,
     omissions: Omissions,
+    _reservation: Option<Reservation>,
 }
 
 /// The rows that sinks are not to get, though they pass.
@@ -39,6 +41,8 @@ pub struct Step {
     /// For each of the flow's variants.
     pub rows: Vec<Rows>,
     pub account: Account,
+    /// In a mirror: each record that truncates a table, with the place of that table's variant. They ascend.
+    pub truncates: Vec<(u32, usize)>,
     /// Taken by the first who counts it, since sinks behind one async bolt share its step.
     pub took: Cell<Duration>,
 }
@@ -55,12 +59,24 @@ impl Flow {
 
     /// Runs all of `nodes`, and has each say why it filters a row. They ascend, and include each one's input.
     pub async fn trial(plan: &Plan, nodes: &[usize], source: Arc<RawBatch>) -> Result<Self> {
-        let flow = Self::new(plan, source);
+        Self::new(plan, source).try_nodes(plan, nodes, true).await
+    }
+
+    /// As `trial`, but a mirror also gets the changed keys that it cannot apply, since later changes may make up for that.
+    pub(crate) async fn history(plan: &Plan, nodes: &[usize], source: Arc<RawBatch>) -> Result<Self> {
+        Self::new(plan, source).try_nodes(plan, nodes, false).await
+    }
+
+    async fn try_nodes(self, plan: &Plan, nodes: &[usize], settles_keys: bool) -> Result<Self> {
         for &node in nodes {
             let account = Account { why_filtered: Some(Vec::new()), ..Account::default() };
-            flow.steps[node].get_or_try_init(|| flow.work(plan, node, account)).await?;
+            let work = async || {
+                let step = self.work(plan, node, account).await?;
+                if settles_keys { self.settle_new_keys(plan, node, step) } else { Ok(step) }
+            };
+            self.steps[node].get_or_try_init(work).await?;
         }
-        Ok(flow)
+        Ok(self)
     }
 
     fn new(plan: &Plan, source: Arc<RawBatch>) -> Self {
@@ -69,7 +85,13 @@ impl Flow {
             steps: plan.nodes.iter().map(|_| OnceCell::new()).collect(),
             variants: OnceLock::new(),
             omissions: Omissions::default(),
+            _reservation: None,
         }
+    }
+
+    /// Keeps the room that was made for its batch until the last sink has written that.
+    pub fn holding(self, reservation: Option<Reservation>) -> Self {
+        Self { _reservation: reservation, ..self }
     }
 
     /// Runs a node whose input has run, unless that is done or under way for another sink.
@@ -87,22 +109,40 @@ impl Flow {
                 }
                 step.rows.push(rows);
             }
-            Ok(step)
+            self.settle_new_keys(plan, node, step)
         };
         self.steps[node].get_or_try_init(work).await.map(drop)
     }
 
+    fn settle_new_keys(&self, plan: &Plan, node: usize, mut step: Step) -> Result<Step> {
+        let has_letter = |record: u32, part: u32| {
+            let insert = Reject { record, parts: vec![part], reason: String::new() };
+            let upstream = plan.path(node).into_iter().skip(1).flat_map(|node| &self.step(node).account.rejected);
+            upstream.filter(|reject| reject.record == record).any(|reject| reject.parts == insert.parts)
+                || self.omissions.lettered.covers(plan, node, &self.source, node, &insert)
+        };
+        for (place, rows) in step.rows.iter_mut().enumerate().filter(|(_, rows)| rows.changes.is_some()) {
+            if let Some(sink) = self.work_of(plan, place, node).sink() {
+                *rows = changes::settle_new_keys(&**sink, rows.clone(), &mut step.account, has_letter)?;
+            }
+        }
+        Ok(step)
+    }
+
     async fn work(&self, plan: &Plan, index: usize, mut account: Account) -> Result<Step> {
         let (node, began, mut rows) = (&plan.nodes[index], Instant::now(), Vec::new());
+        let mut truncates = Vec::new();
         if let Work::Spout = node.work {
             rows = self.decode(plan, &mut account).await.at(&node.name)?;
         } else {
             for (place, input) in self.input(node.input)?.into_iter().enumerate() {
                 let input = self.omissions.lettered.screen(plan, index, input, &mut account)?;
                 rows.push(apply(self.work_of(plan, place, index), &input, &mut account).await.at(&node.name)?);
+                truncates.extend(account.barriers.drain(..).map(|record| (record, place)));
             }
         }
-        Ok(Step { rows, account, took: began.elapsed().into() })
+        truncates.sort_unstable();
+        Ok(Step { rows, account, truncates, took: began.elapsed().into() })
     }
 
     async fn decode(&self, plan: &Plan, account: &mut Account) -> Result<Vec<Rows>> {
@@ -127,6 +167,16 @@ impl Flow {
     /// One for each of a step's `rows`.
     pub fn variants(&self) -> &[Option<Arc<Variant>>] {
         self.variants.get().map_or(&[None], Vec::as_slice)
+    }
+
+    /// That of the variant at `place`. It is empty if the records have none.
+    pub fn record_type(&self, place: usize) -> &str {
+        self.variants()[place].as_ref().map_or("", |variant| &variant.record_type)
+    }
+
+    /// The last record whose meaning depends on what the topic's other partitions held before it.
+    pub fn needs_history(&self) -> Option<u32> {
+        self.steps[0].get()?.account.needs_history
     }
 
     /// What a node does in the variant at `place`.

@@ -1,6 +1,7 @@
 //! In a replay, keeps a split record to the one part that its letter is about.
 
 use arrow::array::BooleanArray;
+use landfall_api::changes::Op;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Rows};
 
@@ -18,7 +19,12 @@ pub fn to_parts(plan: &Plan, path: &[usize], node: usize, rows: Rows, account: &
     };
     let keep_wanted = |rows: Rows, account: &mut Account| {
         let Some(parts) = rows.parts.last() else { return Ok(rows) };
-        let is_wanted = |row: usize| !is_other(rows.origin(row), parts.value(row));
+        // The delete of a row's old key has waited for the letter about its new one.
+        let is_rekey = |row: usize| rows.changes.as_ref().is_some_and(|changes| changes.op(row) == Op::Rekey);
+        let is_wanted = |row: usize| {
+            let (record, part) = (rows.origin(row), parts.value(row));
+            !is_other(record, part) || (is_rekey(row) && !is_other(record, part + 1))
+        };
         account.filter((0..rows.len()).filter(|&row| !is_wanted(row)).map(|row| rows.origin(row)), OTHER_PART);
         rows.keep(&BooleanArray::from(Vec::from_iter((0..rows.len()).map(is_wanted))))
     };

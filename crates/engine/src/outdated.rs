@@ -12,11 +12,13 @@ use landfall_core::record::{Account, Partition, Rows};
 use crate::changes::row_keys;
 use crate::lettered::{RecordId, RowId, row_id};
 
+type KeyInPartition = (Partition, Vec<u8>);
+
 /// What has followed the letters' changes in their partitions, since only a partition orders records.
 #[derive(Default)]
 pub struct Outdated {
-    /// The letters' changes that no whole row and no delete has followed, by partition and key.
-    standing: BTreeMap<(Partition, Vec<u8>), Vec<RowId>>,
+    /// The letters' changes that no whole row and no delete has followed, by partition and key. Each has its table.
+    standing: BTreeMap<KeyInPartition, Vec<(RowId, String)>>,
     /// For each of those, by column, the last value that a partial update has given its row since.
     updates: BTreeMap<RowId, BTreeMap<String, ArrayRef>>,
     found: BTreeSet<RowId>,
@@ -24,7 +26,13 @@ pub struct Outdated {
 
 impl Outdated {
     /// Takes a mirror's prepared rows, in the order of their partition.
-    pub fn follow(&mut self, sink: &dyn SinkPlan, rows: &Rows, letters: &BTreeSet<RecordId>) -> Result<()> {
+    pub fn follow(
+        &mut self,
+        sink: &dyn SinkPlan,
+        table: &str,
+        rows: &Rows,
+        letters: &BTreeSet<RecordId>,
+    ) -> Result<()> {
         let (Some(keys), Some(changes)) = (row_keys(sink, rows)?, &rows.changes) else { return Ok(()) };
         for row in 0..rows.len() {
             let id = row_id(rows, row);
@@ -34,9 +42,9 @@ impl Outdated {
                     .remove(&key)
                     .into_iter()
                     .flatten()
-                    .for_each(|earlier| drop(self.updates.remove(&earlier)));
+                    .for_each(|(earlier, _)| drop(self.updates.remove(&earlier)));
             }
-            for earlier in self.standing.get(&key).into_iter().flatten() {
+            for (earlier, _) in self.standing.get(&key).into_iter().flatten() {
                 let columns = rows.columns.schema_ref().fields().iter().zip(rows.columns.columns()).enumerate();
                 for (_, (field, values)) in columns.filter(|&(column, _)| !changes.is_absent(column, row)) {
                     let value = take(values, &UInt32Array::from(vec![row as u32]), None)?;
@@ -44,7 +52,7 @@ impl Outdated {
                 }
             }
             if letters.contains(&id.0) {
-                self.standing.entry(key).or_default().push(id.clone());
+                self.standing.entry(key).or_default().push((id.clone(), table.to_owned()));
                 self.updates.insert(id.clone(), BTreeMap::new());
                 self.found.insert(id);
             }
@@ -52,10 +60,11 @@ impl Outdated {
         Ok(())
     }
 
-    /// All that came before it in the partition is deleted.
-    pub fn truncate(&mut self, partition: &Partition) {
-        self.standing.retain(|(own, _), _| own != partition);
-        self.updates.retain(|(record, _), _| record.partition != *partition);
+    /// All of the table that came before it in the partition is deleted.
+    pub fn truncate(&mut self, partition: &Partition, table: &str) {
+        for (_, changes) in self.standing.iter_mut().filter(|((own, _), _)| own == partition) {
+            changes.extract_if(.., |(_, own)| own == table).for_each(|(id, _)| drop(self.updates.remove(&id)));
+        }
     }
 
     /// Whether a replay would write anything.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, UInt32Array};
+use arrow::array::{Array, StringArray, UInt32Array};
 use arrow::datatypes::{Schema, SchemaRef};
 use landfall_api::kafka::{Fetcher, Subscription, is_topic_name};
 use landfall_core::config::Start;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, RawBatch, Reads, Rows};
+use landfall_expr::names_field;
 use landfall_formats::decode::{
     ChangeFormat, ChangeReader, Decoder, Group, Guesses, Gzip, InputFormat, Named, Schemas, Shape, TableChanges,
 };
@@ -15,6 +16,7 @@ use landfall_formats::registry::RegistryConfig;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,7 +66,7 @@ pub struct SpoutConfig {
     pub is_trial: bool,
     /// The fields of changes that are made only for a pipeline which names them.
     #[serde(skip)]
-    pub named: Named,
+    named: Named,
 }
 
 fn yes() -> bool {
@@ -123,6 +125,20 @@ pub struct Kind {
 impl SpoutConfig {
     pub fn group<'a>(&'a self, pipeline: &'a str) -> &'a str {
         self.group.as_deref().unwrap_or(pipeline)
+    }
+
+    /// Looks through all settings of the pipeline, since its bolts and sinks may be planned only once records have come.
+    pub fn note_named_fields(&mut self, pipeline: &Value) {
+        match pipeline {
+            _ if self.changes.is_none() => {}
+            Value::String(setting) => {
+                self.named.before |= names_field(setting, "_before");
+                self.named.primary_key |= names_field(setting, "_primary_key");
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.note_named_fields(item)),
+            Value::Object(table) => table.values().for_each(|value| self.note_named_fields(value)),
+            _ => {}
+        }
     }
 
     fn shape<'a>(&'a self, registry: Option<&'a RegistryConfig>) -> Shape<'a> {
@@ -207,6 +223,11 @@ impl Spout {
         matches!(self.columns, Columns::Changes(..))
     }
 
+    /// Whether a topic may hold the changes of many tables, each of which is a type of record.
+    pub fn has_shared_topics(&self) -> bool {
+        matches!(&self.columns, Columns::Changes(reader, _) if reader.has_shared_topics())
+    }
+
     /// If its columns are guessed from the records' values.
     pub fn guesses(&self) -> Option<&dyn Guesses> {
         match &self.columns {
@@ -272,13 +293,12 @@ impl Spout {
     /// Where a topic holds several tables, each is a type of record.
     fn of_tables(&self, source: &Arc<RawBatch>, tables: Vec<TableChanges>) -> Vec<Decoded> {
         if self.follows_records() {
-            let mut types = vec![None; source.len()];
-            for TableChanges { table, rows, .. } in tables.iter().filter(|changes| !changes.table.is_empty()) {
-                rows.origins.values().iter().for_each(|&record| types[record as usize] = Some(&**table));
-            }
-            source.record_types.get_or_init(|| types.into());
+            source.record_types.get_or_init(|| StringArray::new_null(source.len()));
         }
-        let decoded = tables.into_iter().map(|TableChanges { topic, table, rows }| {
+        let decoded = tables.into_iter().map(|TableChanges { topic, table, mut rows }| {
+            if let Some(changes) = rows.changes.as_mut().filter(|_| !table.is_empty()) {
+                Arc::make_mut(changes).table = Some(table.clone());
+            }
             (
                 self.follows_records().then_some(Kind { topic, record_type: table }),
                 Rows { source: source.clone(), ..rows },

@@ -47,7 +47,7 @@ pub use self::aggregate::AggregateCall;
 pub use self::order::{Comparison, comparator};
 pub use self::pattern::{Replacement, compile as compile_pattern};
 pub use self::selection::Selection;
-pub use self::template::Template;
+pub use self::template::{Template, names_field};
 use crate::node::Node;
 
 pub struct Expression {

@@ -71,6 +71,13 @@ fn with_tree<T: Send>(
     })
 }
 
+/// Whether `text`, read as SQL, has the name outside its strings and comments.
+pub fn has_name(text: &str, name: &str) -> bool {
+    let dialect = HiveQl { attempts_left: Cell::new(0) };
+    let tokens = Tokenizer::new(&dialect, text).with_unescape(false).tokenize().unwrap_or_default();
+    tokens.iter().any(|token| matches!(token, Token::Word(word) if word.value.trim().eq_ignore_ascii_case(name)))
+}
+
 fn parse(sql: &str, named: bool) -> Result<(Expr, Option<String>), Mistake> {
     let dialect = HiveQl { attempts_left: Cell::new(1000 + 4 * sql.len()) };
     let tokens = Tokenizer::new(&dialect, sql).with_unescape(false).tokenize_with_location();

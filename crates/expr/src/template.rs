@@ -12,7 +12,7 @@ use landfall_core::record::{Reads, Rows};
 use crate::functions::nested;
 use crate::node::Node;
 use crate::time_format::TimeFormat;
-use crate::{bind, coerce, text, types};
+use crate::{bind, coerce, syntax, text, types};
 
 const DAY: i64 = 86_400;
 /// 2001 began on a Monday, so every unit of time begins here.
@@ -196,6 +196,12 @@ impl Hole {
         }
         &last.text
     }
+}
+
+/// Whether a setting, be it SQL or a template, names the field or a member of it.
+pub fn names_field(setting: &str, field: &str) -> bool {
+    let mut holes = setting.split('{').skip(1).filter_map(|rest| rest.split(['}', ':']).next());
+    syntax::has_name(setting, field) || holes.any(|hole| syntax::has_name(hole, field))
 }
 
 fn plain_name(name: &str) -> String {

@@ -376,7 +376,7 @@ fn a_template_escapes_values_and_nothing_else() {
 
 #[test]
 fn the_docs_name_every_function() {
-    let docs = include_str!("../../../docs/sql.md");
+    let docs = include_str!("../../../docs/reference/sql.md");
     let documented = |name: &&str| docs.contains(&format!("`{name}(")) || docs.contains(&format!("`{name}`"));
     assert_eq!(functions::names().filter(|name| !documented(name)).collect::<Vec<_>>(), [""; 0]);
 }
@@ -462,5 +462,15 @@ proptest! {
                 prop_assert_eq!(together.rejected, apart.rejected);
             }
         }
+    }
+}
+
+#[test]
+fn a_setting_names_a_field_only_in_its_sql_or_in_a_templates_hole() {
+    for setting in ["_BEFORE.id = 1", "`_before` IS NULL", "it's/--/{_before.day:%Y}"] {
+        assert!(crate::names_field(setting, "_before"), "{setting}");
+    }
+    for setting in ["valid_before", "kind = '_before'", "/data/t_before/{_topic}"] {
+        assert!(!crate::names_field(setting, "_before"), "{setting}");
     }
 }

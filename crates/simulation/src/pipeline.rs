@@ -74,7 +74,7 @@ impl Sink {
                 pick(&["1 KiB", "256 MiB"]),
             ),
             Self::Iceberg | Self::IcebergTables => format!(
-                "type = 'iceberg'\ntable = 'lake{}'\ncreate = true\nfields = ['id', 'id % 3 AS third']\n{interval}\n{}\nmemory = '{}'\n\
+                "type = 'iceberg'\ntable = 'lake{}'\ncreate = true\nfields = ['id', 'id % 3 AS third']\n{interval}\n{}\nworker_memory = '{}'\n\
                  properties = {{ 'history.expire.max-snapshot-age-ms' = {}, 'write.metadata.previous-versions-max' = {}, \
                  'commit.manifest.min-count-to-merge' = 3, 'write.parquet.compression-codec' = 'uncompressed' }}",
                 if self == Self::Iceberg { "" } else { "{half}" },
@@ -134,7 +134,7 @@ impl Pipeline {
             toml += &match sink {
                 Sink::HBase => "row_key = 'CAST(id AS STRING)'\nfamily = 'f'\nfields = ['version']\n".to_owned(),
                 Sink::Iceberg => format!(
-                    "memory = '{}'\n{}\nproperties = {{ 'history.expire.max-snapshot-age-ms' = {}, \
+                    "worker_memory = '{}'\n{}\nproperties = {{ 'history.expire.max-snapshot-age-ms' = {}, \
                      'write.parquet.compression-codec' = 'uncompressed' }}\n",
                     pick(&["16 KiB", "256 MiB"]),
                     pick(&["", "partitioned_by = ['bucket(2, version)']"]),

@@ -7,6 +7,7 @@ use arrow::datatypes::{
 use landfall_core::error::{Error, Result};
 use landfall_core::record::Timestamp;
 use landfall_core::record::schema::{TIMESTAMP, hive_type};
+use landfall_core::varint::write_varint;
 
 type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
@@ -65,20 +66,12 @@ fn number(mut unscaled: i128, mut scale: i8, key: &mut Vec<u8>) {
         (unscaled, scale) = (unscaled / 10, scale - 1);
     }
     key.push(scale as u8 + 1);
-    varint((unscaled << 1 ^ unscaled >> 127) as u128, key);
+    write_varint((unscaled << 1 ^ unscaled >> 127) as u128, key);
 }
 
 fn bytes(value: &[u8], key: &mut Vec<u8>) {
-    varint(value.len() as u128 + 1, key);
+    write_varint(value.len() as u128 + 1, key);
     key.extend_from_slice(value);
-}
-
-fn varint(mut value: u128, key: &mut Vec<u8>) {
-    while value >= 0x80 {
-        key.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    key.push(value as u8);
 }
 
 #[cfg(test)]

@@ -34,12 +34,51 @@ struct Entry {
     base: Option<(Place, bool)>,
     /// The partial updates since.
     updates: Vec<Place>,
+    /// Instead of a `base`, if the row has come here from another key that has only a stored row.
+    moved: Option<Box<Moved>>,
+}
+
+struct Moved {
+    /// The keys that the row has had. Its values are under the last of them that is stored.
+    from: Vec<Place>,
+    /// What the key had come to before. If the source repeats a move that has been applied, the updates go on from that.
+    replaced: Entry,
+}
+
+impl Entry {
+    fn is_empty(&self) -> bool {
+        self.base.is_none() && self.updates.is_empty()
+    }
+
+    /// A row that has its key.
+    fn latest(&self) -> Option<Place> {
+        self.updates.last().copied().or(self.base.map(|(place, _)| place))
+    }
+
+    /// Takes over the row that `old` was, until it was deleted at `place`.
+    fn inherit(&mut self, mut old: Self, place: Place) {
+        // A key that is in use can be given to a row only in a repeat.
+        let is_in_use = self.base.map_or(!self.updates.is_empty(), |(_, is_delete)| !is_delete);
+        match old.base {
+            _ if is_in_use => {}
+            Some((_, true)) => self.updates.append(&mut old.updates),
+            Some((_, false)) => *self = old,
+            None => {
+                let (mut from, had_none) = old.moved.map_or((Vec::new(), true), |it| (it.from, it.replaced.is_empty()));
+                from.extend(had_none.then_some(place));
+                let moved = Some(Box::new(Moved { from, replaced: std::mem::take(self) }));
+                *self = Self { base: None, updates: old.updates, moved };
+            }
+        }
+    }
 }
 
 /// One row for each key, in the order in which the keys first came.
 pub struct Net {
     /// As [`key_bytes`] gives them. Each key's stored row, if it has one, is to be deleted.
     pub keys: BinaryArray,
+    /// The key of the stored row that has the values which each lacks. It is another where the row's key has changed.
+    pub stored_keys: BinaryArray,
     /// Those that are no deletes are to be inserted.
     pub rows: RecordBatch,
     pub is_delete: BooleanArray,
@@ -59,16 +98,21 @@ impl NetChanges {
         let keys = key_bytes(&Vec::from_iter(self.key.iter().map(|&column| rows.columns.column(column).clone())))?;
         let (batch, mut ids, mut has_partial) = (self.batches.len() as u32, Vec::with_capacity(rows.len()), false);
         self.ids.number(Headed::all(&keys), &mut ids);
+        let mut deleted = Entry::default();
         for (row, id) in ids.into_iter().enumerate() {
             if id as usize == self.entries.len() {
                 self.entries.push(Entry::default());
             }
             let (entry, place) = (&mut self.entries[id as usize], (batch, row as u32));
             if changes.is_partial(row) {
+                if rows.is_rekeyed(row) {
+                    entry.inherit(std::mem::take(&mut deleted), (batch, row as u32 - 1));
+                }
                 entry.updates.push(place);
                 has_partial = true;
             } else {
-                *entry = Entry { base: Some((place, changes.is_delete(row))), updates: Vec::new() };
+                let base = Some((place, changes.is_delete(row)));
+                deleted = std::mem::replace(entry, Entry { base, ..Entry::default() });
             }
         }
         let partial = has_partial.then(|| rows.clone());
@@ -97,10 +141,20 @@ impl NetChanges {
     /// that the source has. `is_stored` is asked about the keys that have nothing but partial updates here.
     pub fn refuse_orphans(&mut self, mut is_stored: impl FnMut(&[u8]) -> bool) -> Result<Vec<Sent>> {
         let mut orphans = Vec::new();
+        let mut is_stored = |(batch, row): Place| is_stored(self.batches[batch as usize].keys.value(row as usize));
         for entry in &mut self.entries {
-            let Some(&(batch, row)) = entry.updates.first() else { continue };
-            let key = self.batches[batch as usize].keys.value(row as usize);
-            if entry.base.map_or_else(|| !is_stored(key), |(_, is_delete)| is_delete) {
+            while let Some(mut moved) = entry.moved.take() {
+                moved.from.retain(|&place| is_stored(place));
+                let is_repeat = moved.replaced.is_empty() && entry.latest().is_some_and(&mut is_stored);
+                if !moved.from.is_empty() && !is_repeat {
+                    entry.moved = Some(moved);
+                    break;
+                }
+                moved.replaced.updates.append(&mut entry.updates);
+                *entry = moved.replaced;
+            }
+            let Some(&last) = entry.updates.last().filter(|_| entry.moved.is_none()) else { continue };
+            if entry.base.map_or_else(|| !is_stored(last), |(_, is_delete)| is_delete) {
                 orphans.append(&mut entry.updates);
             }
         }
@@ -121,7 +175,7 @@ impl NetChanges {
     /// Leaves it empty. `None` if no key is changed. It comes after [`Self::refuse_orphans`].
     pub fn finish(&mut self) -> Result<Option<Net>> {
         let Self { batches, mut entries, .. } = std::mem::replace(self, Self::new(self.key.clone()));
-        entries.retain(|entry| entry.base.is_some() || !entry.updates.is_empty());
+        entries.retain(|entry| !entry.is_empty());
         let Some(first) = batches.first().filter(|_| !entries.is_empty()) else { return Ok(None) };
         let wide = |(batch, row): Place| (batch as usize, row as usize);
         let oldest = entries.iter().map(|entry| wide(entry.base.map_or_else(|| entry.updates[0], |(place, _)| place)));
@@ -145,10 +199,22 @@ impl NetChanges {
             columns.push(interleave(&sources, &picks)?);
             absent.push(lacks.map(BooleanArray::from));
         }
-        let keys = interleave(&Vec::from_iter(batches.iter().map(|batch| &batch.keys as &dyn Array)), &oldest)?;
+        let all_keys = Vec::from_iter(batches.iter().map(|batch| &batch.keys as &dyn Array));
+        let keys_at = |place: fn(&Entry) -> Option<Place>| {
+            let keys = interleave(&all_keys, &Vec::from_iter(entries.iter().filter_map(place).map(wide)))?;
+            Ok::<BinaryArray, Error>(keys.as_binary().clone())
+        };
+        let keys = keys_at(Entry::latest)?;
+        let stored_keys = match entries.iter().any(|entry| entry.moved.is_some()) {
+            true => {
+                keys_at(|entry| entry.moved.as_ref().and_then(|moved| moved.from.last().copied()).or(entry.latest()))?
+            }
+            false => keys.clone(),
+        };
         let is_delete = entries.iter().map(|entry| entry.base.is_some_and(|(_, is_delete)| is_delete));
         Ok(Some(Net {
-            keys: keys.as_binary().clone(),
+            keys,
+            stored_keys,
             rows: RecordBatch::try_new(first.columns.schema(), columns)?,
             is_delete: Vec::from_iter(is_delete).into(),
             absent,
@@ -180,41 +246,4 @@ impl Net {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use arrow::array::StringArray;
-    use landfall_core::record::changes::{Changes, Op};
-
-    use super::*;
-
-    /// Each change is a key and two values. `_` is an absent one, and a key alone is a delete.
-    fn changes(list: &[&str]) -> Rows {
-        let cells = |column: usize| list.iter().map(move |change| change.get(column..=column));
-        let values = |column| {
-            let values = StringArray::from_iter(cells(column).map(|cell| cell.filter(|&cell| cell != "_")));
-            (column.to_string(), Arc::new(values) as ArrayRef, true)
-        };
-        let mut changes = Changes::new(cells(1).map(|cell| cell.map_or(Op::Delete, |_| Op::Update)));
-        changes.absent.extend((0..3).map(|column| Some(cells(column).map(|cell| Some(cell == Some("_"))).collect())));
-        let columns = RecordBatch::try_from_iter_with_nullable((0..3).map(values)).unwrap();
-        Rows { changes: Some(changes.into()), ..Rows::loose(columns) }
-    }
-
-    #[test]
-    fn each_key_comes_to_its_net_change() {
-        let mut net = NetChanges::new(vec![0]);
-        net.add(&changes(&["a11", "b11", "c1_", "d1_", "e", "f_1"])).unwrap();
-        net.add(&changes(&["a_2", "b", "c2_", "e1_", "f2_"])).unwrap();
-        let refused = net.refuse_orphans(|key| !key.ends_with(b"d")).unwrap();
-        assert_eq!(Vec::from_iter(refused.iter().map(|sent| sent.refused[0].record)), [3, 3]);
-
-        let mut net = net.finish().unwrap().unwrap();
-        let partial = net.partial_rows();
-        assert_eq!(partial.values(), &[2]);
-        net.fill(2, &partial, &(Arc::new(StringArray::from(vec!["s"])) as ArrayRef)).unwrap();
-        let text = |row| String::from_iter(net.rows.columns().iter().map(|cells| cells.as_string::<i32>().value(row)));
-        assert_eq!(Vec::from_iter((0..net.keys.len()).map(text)), ["a12", "b", "c2s", "e", "f21"]);
-        assert_eq!(net.is_delete, BooleanArray::from(vec![false, true, false, true, false]));
-    }
-}
+mod tests;

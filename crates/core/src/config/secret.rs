@@ -12,6 +12,14 @@ use crate::sync::lock;
 
 /// The variables that secrets have been read from.
 static VARIABLES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// Those that count without being named. They may be read only after a child has started, or by other commands.
+const USUAL_VARIABLES: [&str; 5] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    "LANDFALL_AUTH",
+];
 
 /// Typed as itself, `{ file = "PATH" }` or `{ env = "NAME" }`. It has neither `Debug` nor `Display`.
 #[derive(Clone)]
@@ -28,7 +36,7 @@ impl Secret {
         let is_override = |name: &str| name.starts_with("LANDFALL_") && name.contains("__");
         let overrides =
             std::env::vars_os().filter_map(|(name, _)| name.into_string().ok().filter(|name| is_override(name)));
-        for name in overrides.chain(named) {
+        for name in overrides.chain(named).chain(USUAL_VARIABLES.map(str::to_owned)) {
             child.env_remove(name);
         }
     }
@@ -121,6 +129,13 @@ mod tests {
         super::Secret::withhold_from(&mut child);
         assert_eq!(child.arg("CARGO_PKG_NAME").output().unwrap().stdout, b"");
         assert_eq!(url("'plain'").unwrap(), "plain");
+    }
+
+    #[test]
+    fn the_keys_of_s3_are_withheld_before_they_are_read() {
+        let mut child = std::process::Command::new("printenv");
+        super::Secret::withhold_from(child.env("AWS_SECRET_ACCESS_KEY", "sesame").env("AWS_REGION", "north"));
+        assert_eq!(child.args(["AWS_SECRET_ACCESS_KEY", "AWS_REGION"]).output().unwrap().stdout, b"north\n");
     }
 
     #[test]

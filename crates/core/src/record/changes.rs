@@ -33,20 +33,30 @@ pub enum Op {
     Truncate,
     /// A delete that repeats the one before it, unless compaction has removed that. No sink sees this.
     Tombstone,
+    /// The delete of a row's old key, where the next part of the record inserts it under its new one and lacks some values.
+    Rekey,
 }
 
 impl Op {
-    const ALL: [Self; 7] =
-        [Self::Insert, Self::Update, Self::Delete, Self::Snapshot, Self::Upsert, Self::Truncate, Self::Tombstone];
+    const ALL: [Self; 8] = [
+        Self::Insert,
+        Self::Update,
+        Self::Delete,
+        Self::Snapshot,
+        Self::Upsert,
+        Self::Truncate,
+        Self::Tombstone,
+        Self::Rekey,
+    ];
 
     /// The value of `_op`.
     pub fn name(self) -> &'static str {
-        ["insert", "update", "delete", "snapshot", "upsert", "truncate", "delete"][self as usize]
+        ["insert", "update", "delete", "snapshot", "upsert", "truncate", "delete", "delete"][self as usize]
     }
 
     /// Whether it leaves no row, so that only its key matters.
     pub fn removes(self) -> bool {
-        matches!(self, Self::Delete | Self::Truncate | Self::Tombstone)
+        matches!(self, Self::Delete | Self::Truncate | Self::Tombstone | Self::Rekey)
     }
 }
 
@@ -61,11 +71,19 @@ pub struct Changes {
     pub before: Option<ArrayRef>,
     /// The same for `_primary_key`.
     pub key: Option<ArrayRef>,
+    /// The `_type` of all the rows, if their topic holds several tables. One record may be about more than one.
+    pub table: Option<Arc<str>>,
 }
 
 impl Changes {
     pub fn new(ops: impl IntoIterator<Item = Op>) -> Self {
-        Self { ops: ops.into_iter().map(|op| op as u8).collect(), absent: Vec::new(), before: None, key: None }
+        Self {
+            ops: ops.into_iter().map(|op| op as u8).collect(),
+            absent: Vec::new(),
+            before: None,
+            key: None,
+            table: None,
+        }
     }
 
     pub fn with_ops(&self, ops: impl IntoIterator<Item = Op>) -> Self {
@@ -83,7 +101,7 @@ impl Changes {
 
     #[inline]
     pub fn is_delete(&self, row: usize) -> bool {
-        self.op(row) == Op::Delete
+        matches!(self.op(row), Op::Delete | Op::Rekey)
     }
 
     /// The deletes and the truncates.
@@ -128,6 +146,7 @@ impl Changes {
             absent: self.absent.iter().map(|absent| absent.as_ref().map(mask).transpose()).collect::<Result<_, E>>()?,
             before: self.before.as_deref().map(&pick).transpose()?,
             key: self.key.as_deref().map(&pick).transpose()?,
+            table: self.table.clone(),
         }))
     }
 }
@@ -182,8 +201,8 @@ pub fn as_key(field: Field, name: &str) -> Field {
 pub fn primary_key(input: &Schema, columns: &Schema) -> Result<Vec<usize>> {
     let names = input.metadata().get(PRIMARY_KEY).filter(|names| !names.is_empty()).ok_or_else(|| {
         Error::setup(
-            "the records have no key that tells which row they change; set `spout.changes.primary_key`, or leave their \
-             table out of the spout's topics or of `spout.changes.tables`",
+            "the records have no key that tells which row they change; name its columns in `spout.changes.primary_key` or \
+             `primary_keys`, or leave their table out of the spout's topics or of `spout.changes.tables`",
         )
     })?;
     let find = |name: &str| {

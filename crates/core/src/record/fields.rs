@@ -84,7 +84,10 @@ impl FieldSource {
             Self::Key => take(&source.keys, &rows.origins, None)?,
             Self::Value => take(&source.values, &rows.origins, None)?,
             Self::Headers => headers(rows)?,
-            Self::Type => take(source.record_types.get().ok_or_else(no_types)?, &rows.origins, None)?,
+            Self::Type => match rows.changes.as_ref().and_then(|changes| changes.table.as_ref()) {
+                Some(table) => Arc::new(StringArray::from_iter_values(std::iter::repeat_n(table, rows.len()))),
+                None => take(source.record_types.get().ok_or_else(no_types)?, &rows.origins, None)?,
+            },
             Self::Op => Arc::new(StringArray::from_iter_values(
                 rows.changes.as_ref().ok_or_else(no_changes)?.ops().map(Op::name),
             )),

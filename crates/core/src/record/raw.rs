@@ -104,6 +104,7 @@ impl RawBatch {
     }
 
     /// The partition and the offset by which users know a record.
+    #[inline]
     pub fn address(&self, record: u32) -> (&Partition, i64) {
         match self.originals.get(record as usize) {
             Some(original) => (&original.partition, original.offset),
@@ -121,6 +122,7 @@ impl RawBatch {
         cell(&self.values, record as usize)
     }
 
+    #[inline]
     pub fn headers(&self, record: u32) -> impl DoubleEndedIterator<Item = Header<'_>> {
         let Headers { entries, names, values } = &self.headers;
         let first = entries.partition_point(|entry| entry.record < record);

@@ -142,6 +142,16 @@ impl Rows {
         })
     }
 
+    /// Of changes: whether the row is new under its key, lacks some values, and follows the delete of its old key.
+    pub fn is_rekeyed(&self, row: usize) -> bool {
+        let (Some(changes), Some(parts), Some(old)) = (&self.changes, self.parts.first(), row.checked_sub(1)) else {
+            return false;
+        };
+        changes.op(old) == Op::Rekey
+            && (self.origin(old), parts.value(old) + 1) == (self.origin(row), parts.value(row))
+            && changes.is_partial(row)
+    }
+
     /// Of changes: makes a delete of each `dropped` row that may have an earlier state, which is any but an insert.
     pub fn as_deletes(&self, dropped: &BooleanBuffer) -> Self {
         let Some(changes) = &self.changes else { return self.clone() };
@@ -178,6 +188,8 @@ pub struct Account {
     pub rejected: Vec<Reject>,
     /// Those of the rejected records after which the next ones would be misread, so that a run must stop there.
     pub barriers: Vec<u32>,
+    /// The last record whose meaning depends on what the topic's other partitions held before it.
+    pub needs_history: Option<u32>,
     /// Why each of `filtered` was dropped. Only a trial asks for that, since it allocates for each row.
     pub why_filtered: Option<Vec<String>>,
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use landfall_api::kafka::{Kafka, Member, Producer, Subscription};
-use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
+use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata, Stop};
 use landfall_api::sink::ConsumerGroup;
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
 use landfall_api::topic_id;
@@ -153,6 +153,16 @@ impl Committer {
                 record.outputs.insert(name.clone(), *output);
             }
         }
+    }
+
+    pub fn stops(&self, sink: &str, partition: &Partition) -> Vec<Stop> {
+        self.records.borrow().get(partition).and_then(|record| record.stops.get(sink).cloned()).unwrap_or_default()
+    }
+
+    /// As [`OffsetMetadata::edit_stops`], for the next commit to the group.
+    pub fn edit_stops(&self, sink: &str, partition: &Partition, edit: impl FnOnce(&mut Vec<Stop>)) -> bool {
+        self.changed.notify_one();
+        self.records.borrow_mut().get_mut(partition).is_some_and(|record| record.edit_stops(sink, edit))
     }
 
     /// Returns when there may be something to commit.

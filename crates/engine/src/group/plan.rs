@@ -29,6 +29,7 @@ pub struct GroupPlan {
     pub backup: Option<Backup>,
     /// Whether a topic that was made again is left to the worker, which sets it aside.
     pub topics_fail_alone: bool,
+    pub reads_changes: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::DateTime;
 use landfall_api::claims::topic_recreated;
 use landfall_api::kafka::{Commits, Kafka, Subscription, Topics};
-use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
+use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata, Stop};
 use landfall_api::task_name::{DEAD_LETTERS, TaskName, remedy};
 use landfall_api::topic_id;
 use landfall_core::clock;
@@ -143,10 +143,12 @@ impl Observed {
             .or_else(noted)
             .or_else(|| Some(self.main_commits.get(partition)?.offset))
             .unwrap_or_else(|| self.offset(plan, partition, plan.start));
+        let founding_partitions = self.founding_partitions(&partition.topic).unwrap_or(topic.partitions);
+        let added = plan.sinks().filter(|_| plan.reads_changes && partition.number >= founding_partitions);
         Ok(OffsetMetadata {
             offset,
             founded_at: self.founded_at.unwrap_or(self.now),
-            founding_partitions: self.founding_partitions(&partition.topic).unwrap_or(topic.partitions),
+            founding_partitions,
             stamp: 0,
             leads: false,
             checks: plan.checks,
@@ -154,6 +156,7 @@ impl Observed {
             joined: BTreeMap::new(),
             isolated: BTreeMap::new(),
             outputs: BTreeMap::new(),
+            stops: added.map(|sink| (sink.clone(), vec![Stop::Added(None)])).collect(),
         })
     }
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use arrow::array::{Array, AsArray};
 use landfall_api::kafka::{Kafka, Subscription};
+use landfall_api::offset_metadata::{GroupMetadata, Stop};
 use landfall_api::sink::SinkPlan;
 use landfall_core::clock;
 use landfall_core::config::Start;
-use landfall_core::error::Result;
+use landfall_core::error::{Error, Result};
 use landfall_core::record::{Offsets, Partition, Rows};
 use landfall_state::unwrap_records;
 
@@ -46,6 +47,7 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
         return Ok(replaced);
     }
     let records = topology.group_metadata(&live_group(plan, sink), &partitions).await?;
+    refuse_stopped_tables(&plan.nodes[sink].name, &records, letters)?;
     replaced.as_of = records.values().map(|record| record.stamp + 1).fold(replaced.as_of, i64::max);
     let ahead = (replaced.as_of + 1 - clock::now()).clamp(0, LONGEST_WAIT);
     tokio::time::sleep(Duration::from_millis(ahead as u64)).await;
@@ -59,7 +61,7 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
         if let Some(bolt) = plan.feeder(sink) {
             batch = unwrap_records(&bolt.topics.state, batch)?;
         }
-        let flow = Flow::trial(plan, &nodes, batch).await?;
+        let flow = Flow::history(plan, &nodes, batch).await?;
         is_unfenced |= follow_changes(plan, &flow, sink, end, letters, &mut replaced)?;
         let of_types = Vec::from_iter(flow.step(sink).rows.iter().map(|rows| rows.within(&(0..end))));
         let mut in_order = Vec::new();
@@ -101,6 +103,23 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
     Ok(replaced)
 }
 
+/// The changes after a truncate would be lost when their table is emptied.
+fn refuse_stopped_tables(sink: &str, records: &GroupMetadata, letters: &BTreeSet<RecordId>) -> Result<()> {
+    for (partition, record) in records {
+        for stop in record.stops.get(sink).into_iter().flatten() {
+            if let Stop::Truncated { table, offset, .. } = stop
+                && letters.iter().any(|letter| letter.partition == *partition && letter.offset > *offset)
+            {
+                return Err(Error::setup(format_args!(
+                    "the table {table} has stopped in `{sink}` at a truncate. Empty it unless you want to keep its rows, \
+                     and run `landfall offsets resume FILE... --sink {sink} --table {table}` first"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// For the tables that the node `sink` mirrors. Returns whether any of those has no timestamps.
 fn follow_changes(
     plan: &Plan,
@@ -111,15 +130,15 @@ fn follow_changes(
     replaced: &mut Replaced,
 ) -> Result<bool> {
     let (step, mut start, mut is_unfenced) = (flow.step(sink), 0, false);
-    let truncates = step.account.barriers.iter().map(|&record| flow.source.offsets[record as usize]);
-    for stop in BTreeSet::from_iter(truncates.filter(|&offset| offset < end).chain([end])) {
+    let truncates = step.truncates.iter().map(|&(record, place)| (flow.source.offsets[record as usize], Some(place)));
+    for (stop, truncated) in truncates.filter(|&(offset, _)| offset < end).chain([(end, None)]) {
         for (place, rows) in step.rows.iter().enumerate() {
             let Some(sink) = flow.work_of(plan, place, sink).sink() else { continue };
             is_unfenced |= sink.primary_key().is_some() && !sink.is_fenced_by_time();
-            replaced.outdated.follow(&**sink, &rows.within(&(start..stop)), letters)?;
+            replaced.outdated.follow(&**sink, flow.record_type(place), &rows.within(&(start..stop)), letters)?;
         }
-        if stop < end {
-            replaced.outdated.truncate(&flow.source.partition);
+        if let Some(place) = truncated {
+            replaced.outdated.truncate(&flow.source.partition, flow.record_type(place));
         }
         start = stop;
     }

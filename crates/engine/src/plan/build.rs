@@ -15,6 +15,7 @@ use super::definition::{
     ChangeMode, Components, Definition, MAX_WORKERS, PlannedBolt, SinkKeys, UnplannedBolt, UnplannedSink,
 };
 use super::graph::Plan;
+use super::keyless::Keyless;
 use super::node::{Node, Work};
 use super::stage::Routing;
 use super::variant::Variants;
@@ -169,7 +170,13 @@ impl Plan {
         let condition = condition.map(|sql| Condition::plan(&sql, schema)).transpose().at("where")?;
         let (fields, subscription) = (fields.as_deref(), &self.spout.subscription);
         let schema = &if changes == Some(ChangeMode::Log) { as_log(schema) } else { schema.clone() };
-        let sink = plan(&Input { schema, fields, subscription, limits: self.limits })?;
+        let sink = match plan(&Input { schema, fields, subscription, limits: self.limits }) {
+            Err(error) if self.spout.has_shared_topics() => {
+                let sink = Arc::new(Keyless::instead(error, schema, outline, self.dead_letters.is_some())?);
+                return Ok(Work::Sink { condition, sink, isolate, start });
+            }
+            sink => sink?,
+        };
         match sink.primary_key() {
             None if changes == Some(ChangeMode::Mirror) => {
                 return Err(Error::setup("changes: this sink cannot update or delete, so it can only keep the log"));

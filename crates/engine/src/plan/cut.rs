@@ -44,6 +44,7 @@ pub fn group_plan(plan: &Plan, id: String, subscription: Subscription) -> GroupP
         main_group: None,
         backup: plan.backup.clone(),
         topics_fail_alone: plan.spout.follows_records(),
+        reads_changes: plan.spout.reads_changes(),
     }
 }
 

@@ -5,6 +5,7 @@ mod build;
 pub(crate) mod cut;
 mod definition;
 mod graph;
+mod keyless;
 mod node;
 mod outline;
 mod pruning;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use landfall_api::task_name::TaskName;
 use landfall_core::error::{Kind, Locate, Result};
+use landfall_core::memory::BUDGET;
 use landfall_core::record::RawBatch;
 use landfall_state::unwrap_records;
 use tokio::sync::Notify;
@@ -38,6 +39,8 @@ const QUIET: Duration = Duration::from_secs(35);
 /// How long the sinks wait for their dead letters to open.
 const LETTERS_PATIENCE: Duration = Duration::from_secs(3);
 
+const SMALL_BATCHES: usize = 64 << 10;
+
 /// The way to one task.
 pub struct Output<'a> {
     pub task: &'a TaskPlan,
@@ -53,6 +56,8 @@ pub struct Dispatcher<'a> {
     letters: &'a Letters<'a>,
     readers: Readers<'a>,
     flows: Flows<'a>,
+    /// Since the tasks were last given a turn.
+    handed_bytes: usize,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -72,6 +77,7 @@ impl<'a> Dispatcher<'a> {
             letters,
             readers: Readers::new(assignment, committer, inboxes),
             flows: Flows::new(assignment),
+            handed_bytes: 0,
         }
     }
 
@@ -121,7 +127,9 @@ impl<'a> Dispatcher<'a> {
     async fn dispatch(mut self) -> Result<Infallible> {
         let (meter, mut backoff) = (&self.assignment.run.kafka_meter, None);
         loop {
-            match self.step(backoff.is_some()).await {
+            let outcome = self.step(backoff.is_some()).await;
+            let has_read = matches!(outcome, Ok(true));
+            match outcome {
                 Ok(true) if backoff.take().is_some() => meter.recovered(),
                 Ok(_) => {}
                 Err(error) if error.kind() == Kind::Outage => {
@@ -131,8 +139,11 @@ impl<'a> Dispatcher<'a> {
                 }
                 Err(error) => return Err(error),
             }
-            // The tasks share this thread.
-            tokio::task::yield_now().await;
+            // The tasks share this thread. They get the small batches of one fetch together, when it next waits.
+            if !has_read || self.handed_bytes >= SMALL_BATCHES {
+                self.handed_bytes = 0;
+                tokio::task::yield_now().await;
+            }
         }
     }
 
@@ -166,6 +177,7 @@ impl<'a> Dispatcher<'a> {
             self.wake_tasks();
             return Ok(false);
         };
+        self.handed_bytes += batch.memory_size();
         self.hand_out(batch).await.map(|()| true)
     }
 
@@ -217,7 +229,10 @@ impl<'a> Dispatcher<'a> {
                 replaced: backfilling.map(|backfilling| backfilling.replaced.clone()).unwrap_or_default(),
             },
         };
-        let Some(flow) = self.flows.run(&batch, omissions).await?.map(Rc::new) else {
+        // The flow's rows, and what each sink encodes, sends and keeps until its server has answered.
+        let copies = 1 + 3 * stage.tasks.iter().filter(|task| matches!(task.feed, Feed::Rows { .. })).count();
+        let reservation = BUDGET.admit(batch.memory_size(), copies).await;
+        let Some(flow) = self.flows.run(&batch, omissions).await?.map(|flow| Rc::new(flow.holding(reservation))) else {
             self.wake_tasks();
             self.readers.close();
             return Ok(());

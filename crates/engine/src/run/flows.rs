@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use landfall_api::kafka::Producer;
 use landfall_core::error::{Error, Kind, Result};
-use landfall_core::record::RawBatch;
+use landfall_core::record::{Offsets, RawBatch};
 use landfall_formats::decode::Guesses;
 
 use super::assignment::Assignment;
@@ -18,19 +18,29 @@ pub struct Flows<'a> {
 
     /// Of guessed columns.
     proposer: Option<Box<dyn Producer>>,
+    /// How far the spout has been shown the records that preceded truncates.
+    shown: Offsets,
 }
 
 impl<'a> Flows<'a> {
     pub fn new(assignment: &'a Assignment<'a>) -> Self {
-        Self { assignment, proposer: None }
+        Self { assignment, proposer: None, shown: Offsets::new() }
     }
 
     /// `None` if the batch's topic has been set aside.
     pub async fn run(&mut self, batch: &Arc<RawBatch>, omissions: Omissions) -> Result<Option<Flow>> {
-        let (Assignment { run, .. }, topic) = (self.assignment, &batch.partition.topic);
+        let (Assignment { run, stage, .. }, topic) = (self.assignment, &batch.partition.topic);
         let mut outcome = self.run_agreed(batch, &omissions).await;
         if !run.topology.plan.spout.follows_records() {
             return outcome.map(Some);
+        }
+        // A truncate is ignored if its table has had no rows, and those may be in a partition that is further behind.
+        if let Some(record) = outcome.as_ref().ok().and_then(Flow::needs_history).filter(|_| batch.originals.is_empty())
+        {
+            let place = (&batch.partition, batch.timestamps.iter().nth(record as usize).flatten());
+            let learning = async || latest::learn_history(&run.topology, &stage.group.id, place, &mut self.shown).await;
+            persist(&run.kafka_meter, learning).await?;
+            outcome = self.run_agreed(batch, &omissions).await;
         }
         let does_not_fit = |error: &Error| error.kind() == Kind::Setup;
         if outcome.as_ref().is_err_and(does_not_fit) {

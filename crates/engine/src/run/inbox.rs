@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use landfall_api::writer::GATHER_SHARE;
 use landfall_core::record::{Offsets, Partition, Rows};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -19,6 +20,8 @@ const CAPACITY: usize = 12 << 20;
 const POOL_CAPACITY: usize = 4 * CAPACITY;
 /// How long the other sinks wait for one that is opening, or is full and does not move.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// Longer would save next to nothing.
+const LONGEST_GATHER: Duration = Duration::from_millis(250);
 
 /// The part of a batch that is new to one task.
 pub struct Delivery {
@@ -63,6 +66,8 @@ pub struct Inbox {
     pub progressed: Notify,
     /// Whether a sink waits for the task's next commit.
     pub is_hurried: Cell<bool>,
+    /// How long records may gather before the task gets them.
+    gather: Cell<Duration>,
     has_attached: Cell<bool>,
     /// Shared by all inboxes of a dispatcher.
     demand_changed: Rc<Notify>,
@@ -91,6 +96,7 @@ impl Inbox {
             arrived: Notify::new(),
             progressed: Notify::new(),
             is_hurried: Cell::new(false),
+            gather: Cell::new(LONGEST_GATHER),
             has_attached: Cell::new(false),
             demand_changed,
         }
@@ -105,6 +111,15 @@ impl Inbox {
         self.pool.bytes.update(|bytes| bytes - old.bytes);
         self.demand_changed.notify_one();
         self.progressed.notify_waiters();
+    }
+
+    /// Goes by the interval of the task's writers, if it has any open.
+    pub fn pace(&self, interval: Option<Duration>) {
+        self.gather.set(interval.map_or(LONGEST_GATHER, |interval| interval.mul_f64(GATHER_SHARE).min(LONGEST_GATHER)));
+    }
+
+    pub fn gather(&self) -> Duration {
+        self.gather.get()
     }
 
     pub fn hurry(&self) {

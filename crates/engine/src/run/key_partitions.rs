@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::BinaryArray;
+use landfall_api::kafka::Topics;
 use landfall_core::record::Partition;
 use landfall_core::sync::lock;
 
@@ -23,9 +24,21 @@ struct Seen {
     /// 48 bits of a key's hash, and then the number of its partition from 1.
     slots: Vec<u64>,
     numbers: BTreeMap<Partition, u16>,
+    /// How many partitions each topic has.
+    sizes: BTreeMap<Arc<str>, i32>,
 }
 
 impl KeyPartitions {
+    /// Forgets all keys if a topic has grown, since those whose changes have been committed may move to other partitions.
+    pub fn follow(&self, topics: &Topics) {
+        let Seen { slots, sizes, .. } = &mut *lock(&self.0);
+        for (name, topic) in &topics.0 {
+            if sizes.insert(name.clone(), topic.partitions).is_some_and(|size| size != topic.partitions) {
+                slots.clear();
+            }
+        }
+    }
+
     /// Notes the keys of the node `sink`, up to the first that has come from another partition. Returns its index and that.
     pub fn note(&self, sink: usize, partition: &Partition, keys: &BinaryArray) -> Option<(usize, Partition)> {
         let hashes = Vec::from_iter(keys.iter().map(|key| {
@@ -35,7 +48,7 @@ impl KeyPartitions {
             hasher.write_u8(0);
             (slot, hasher.finish() << 16)
         }));
-        let Seen { slots, numbers } = &mut *lock(&self.0);
+        let Seen { slots, numbers, .. } = &mut *lock(&self.0);
         if slots.is_empty() {
             *slots = vec![0; SLOTS];
         }

@@ -1,6 +1,7 @@
 //! The writers that one task has open, which it drives as one.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use landfall_api::writer::{CommitKind, Due, Duty, Sent, Wait, Writer};
@@ -46,6 +47,11 @@ impl Outlet<'_> {
 
     pub fn is_clean(&self) -> bool {
         self.writers().into_iter().all(Writer::is_clean)
+    }
+
+    /// The shortest of its writers'.
+    pub fn interval(&self) -> Option<Duration> {
+        self.writers().into_iter().map(Writer::interval).min()
     }
 
     pub fn due(&self) -> Option<Due> {

@@ -93,6 +93,8 @@ impl<'a> Readers<'a> {
         if self.readings.is_empty() {
             return std::future::pending().await;
         }
+        let gather = self.inboxes.iter().map(Inbox::gather).min().unwrap_or_default();
+        self.readings.iter_mut().for_each(|reading| reading.reader.gather_for(gather));
         let reads = self.readings.iter_mut().map(|reading| reading.reader.next());
         let (fetched, index, _) = futures::future::select_all(reads).await;
         self.readings.rotate_left(index + 1);

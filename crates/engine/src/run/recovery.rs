@@ -24,6 +24,9 @@ impl Assignment<'_> {
         }
         let committer = Committer::open(self.run.kafka.as_ref(), member, &self.stage.group, &self.partitions).await?;
         self.consult_other_stages(&committer).await?;
+        if self.stage.group.reads_changes {
+            self.run.key_partitions.follow(&self.run.kafka.topics(&self.stage.group.subscription).await?);
+        }
         for orphan in committer.orphans(&self.stage.group) {
             tracing::warn!(
                 "`{orphan}` is gone from the pipeline, but holds the group's offset back until `landfall offsets forget FILE... --sink {orphan}`"

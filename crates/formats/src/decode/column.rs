@@ -63,10 +63,12 @@ impl Column {
         self.field.name()
     }
 
+    #[inline]
     pub fn data_type(&self) -> &DataType {
         self.field.data_type()
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.valid.len()
     }
@@ -122,6 +124,7 @@ impl Column {
         self.valid.push(true);
     }
 
+    #[inline]
     pub(super) fn push_timestamp(&mut self, time: Timestamp) {
         self.push_fixed(IntervalMonthDayNano::from(time));
     }

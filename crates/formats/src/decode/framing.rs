@@ -9,6 +9,8 @@
 //! | C3 01 | Avro's single-object encoding | a fingerprint of 8 bytes |
 //! | `Obj` 1 | Avro's container file | the schema itself |
 
+use std::borrow::Cow;
+
 use apache_avro::Uuid;
 use landfall_core::record::RawBatch;
 
@@ -65,10 +67,10 @@ impl<'a> Framed<'a> {
     }
 
     /// The way to a Protobuf message among those of its file, and the message.
-    pub fn message_indexes(self) -> Result<(Vec<i32>, &'a [u8]), Fault> {
+    pub fn message_indexes(self) -> Result<(Cow<'static, [i32]>, &'a [u8]), Fault> {
         let mut rest = self.rest_of_header.unwrap_or(self.payload);
         let indexes = match zigzag(&mut rest) {
-            Some(0) => Some(vec![0]),
+            Some(0) => Some(Cow::Borrowed(&[0][..])),
             Some(count @ 1..=100) => (0..count).map(|_| zigzag(&mut rest)?.try_into().ok()).collect(),
             _ => None,
         };
@@ -88,14 +90,25 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 }
 
 /// Takes a signed number of variable length off the front.
-#[inline]
+#[inline(always)]
 pub fn zigzag(bytes: &mut &[u8]) -> Option<i64> {
-    let mut number = 0u64;
+    varint(bytes).map(unzigzag)
+}
+
+#[inline(always)]
+pub fn unzigzag(number: u64) -> i64 {
+    (number >> 1) as i64 ^ -((number & 1) as i64)
+}
+
+/// Takes a number of variable length off the front: seven bits in each byte, and the eighth set in all but the last.
+#[inline(always)]
+pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
     for shift in (0..64).step_by(7) {
         let byte = *bytes.split_off_first()?;
         number |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return (shift < 63 || byte < 2).then_some((number >> 1) as i64 ^ -((number & 1) as i64));
+            return (shift < 63 || byte < 2).then_some(number);
         }
     }
     None

@@ -2,7 +2,7 @@
 //! that have no such statement.
 
 use apache_avro::{BigDecimal, Decimal};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Decimal128Type, DecimalType};
 use landfall_core::record::schema::TIMESTAMP;
 use serde_json::Value;
 
@@ -51,20 +51,27 @@ impl Logical {
 
 impl Column {
     /// A numeric column gets the count in the unit `wanted`, or else as it was written.
+    #[inline(always)]
     pub fn push_count(&mut self, count: i64, written: Logical, wanted: Option<Epoch>) -> Result<(), Fault> {
         match (written, self.data_type()) {
             (Logical::Instant(unit) | Logical::Span(unit), &TIMESTAMP | DataType::Date32)
             | (Logical::Instant(unit), DataType::Utf8) => self.push_time(count.into(), unit),
-            (Logical::Instant(unit) | Logical::Span(unit), _) => {
-                let (nanos, wanted) = (i128::from(count) * unit.nanos(), wanted.unwrap_or(unit).nanos());
-                if nanos % wanted != 0 {
-                    let why = "it is finer than the newest version's unit; give the field as a TIMESTAMP in `schema`";
-                    return Err(self.misfit(&count.to_string(), why));
-                }
-                self.push_integer(nanos / wanted)
+            (Logical::Instant(unit) | Logical::Span(unit), _)
+                if let Some(other) = wanted.filter(|&own| own != unit) =>
+            {
+                self.push_in_unit(count, unit, other)
             }
-            (Logical::Decimal { .. }, _) => self.push_integer(count),
+            _ => self.push_integer(count),
         }
+    }
+
+    fn push_in_unit(&mut self, count: i64, written: Epoch, wanted: Epoch) -> Result<(), Fault> {
+        let nanos = i128::from(count) * written.nanos();
+        if nanos % wanted.nanos() != 0 {
+            let why = "it is finer than the newest version's unit; give the field as a TIMESTAMP in `schema`";
+            return Err(self.misfit(&count.to_string(), why));
+        }
+        self.push_integer(nanos / wanted.nanos())
     }
 
     /// The bytes of a [`Logical::Decimal`]. A BINARY column gets them as they are.
@@ -72,9 +79,22 @@ impl Column {
         if *self.data_type() == DataType::Binary {
             return self.push_bytes(bytes);
         }
+        if let Some(unscaled) = self.fitting_decimal(bytes, scale) {
+            self.push_fixed(unscaled);
+            return Ok(());
+        }
         let digits = Decimal::new(bytes).ok().filter(|_| !bytes.is_empty());
         let digits = digits.ok_or_else(|| self.misfit("", "its bytes are no decimal"))?;
         self.push_decimal(&BigDecimal::new(digits.into(), scale))
+    }
+
+    /// The unscaled number, if a DECIMAL column takes it as it is, which spares spelling it out.
+    fn fitting_decimal(&self, bytes: &[u8], scale: i64) -> Option<i128> {
+        let &DataType::Decimal128(precision, own) = self.data_type() else { return None };
+        let (&first, rest) = bytes.split_first().filter(|_| bytes.len() <= size_of::<i128>())?;
+        let unscaled = rest.iter().fold(i128::from(first as i8), |high, &byte| high << 8 | i128::from(byte));
+        let fits = Decimal128Type::is_valid_decimal_precision(unscaled, precision);
+        (fits && scale == i64::from(own) && !self.has_null_marks).then_some(unscaled)
     }
 
     pub fn push_decimal(&mut self, decimal: &BigDecimal) -> Result<(), Fault> {

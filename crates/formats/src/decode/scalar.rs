@@ -1,10 +1,12 @@
 //! Which values fit which types. A value is taken exactly or refused: nothing is cut or wrapped,
 //! and only FLOAT and DOUBLE round.
 
+use std::mem::discriminant;
 use std::str::FromStr;
 
 use arrow::datatypes::{ArrowNativeType, DataType};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use landfall_core::record::Timestamp;
 use landfall_core::record::schema::TIMESTAMP;
 use landfall_core::record::text::{NOT_A_NUMBER, Number, OUT_OF_RANGE, Why, boolean, float};
 
@@ -82,21 +84,50 @@ impl Column {
         Ok(())
     }
 
-    pub fn push_bool(&mut self, value: bool) -> Result<(), Fault> {
-        self.push_literal(if value { "true" } else { "false" })
+    /// Keeps the rarer cases out of the loops of the binary formats.
+    #[inline(never)]
+    fn push_spelled(&mut self, text: &str) -> Result<(), Fault> {
+        self.push_literal(text)
     }
 
-    pub fn push_integer(&mut self, value: impl itoa::Integer) -> Result<(), Fault> {
-        self.push_literal(itoa::Buffer::new().format(value))
+    #[inline(always)]
+    pub fn push_bool(&mut self, value: bool) -> Result<(), Fault> {
+        match self.data_type() {
+            DataType::Boolean if !self.has_null_marks => self.push_fixed(u8::from(value)),
+            _ => return self.push_spelled(if value { "true" } else { "false" }),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn push_integer(&mut self, value: impl itoa::Integer + TryInto<i64> + TryInto<i32>) -> Result<(), Fault> {
+        match (self.data_type(), self.has_null_marks) {
+            (DataType::Int64, false) if let Ok(number) = value.try_into() => self.push_fixed::<i64>(number),
+            (DataType::Int32, false) if let Ok(number) = value.try_into() => self.push_fixed::<i32>(number),
+            _ => return self.push_digits(value),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_digits(&mut self, value: impl itoa::Integer) -> Result<(), Fault> {
+        self.push_spelled(itoa::Buffer::new().format(value))
     }
 
     /// Goes into another type than `own` by its shortest spelling, so that 0.1 fits a DECIMAL.
+    #[inline(always)]
     pub fn push_float(&mut self, value: impl ArrowNativeType, own: &DataType) -> Result<(), Fault> {
-        if self.data_type() != own || self.has_null_marks {
-            return self.push_literal(&format!("{value:?}"));
+        if discriminant(self.data_type()) != discriminant(own) || self.has_null_marks {
+            return self.push_spelled(&format!("{value:?}"));
         }
         self.push_fixed(value);
         Ok(())
+    }
+
+    /// Whether any text goes into it as it is.
+    #[inline(always)]
+    pub fn takes_any_text(&self) -> bool {
+        matches!(self.data_type(), DataType::Utf8) && !self.has_null_marks && self.max_chars.is_none()
     }
 
     /// A string or bytes of a binary format, which needs no Base64.
@@ -112,7 +143,16 @@ impl Column {
     }
 
     /// A time whose unit the format states. A numeric column gets the bare count.
+    #[inline(always)]
     pub fn push_time(&mut self, count: i128, unit: Epoch) -> Result<(), Fault> {
+        match *self.data_type() {
+            TIMESTAMP if let Some(time) = Timestamp::from_nanos(count * unit.nanos()) => self.push_timestamp(time),
+            _ => return self.push_other_time(count, unit),
+        }
+        Ok(())
+    }
+
+    fn push_other_time(&mut self, count: i128, unit: Epoch) -> Result<(), Fault> {
         let nanos = count * unit.nanos();
         let spelled = || time::spell(nanos, unit);
         let pushed = match self.data_type() {

@@ -50,6 +50,7 @@ pub enum Epoch {
 }
 
 impl Epoch {
+    #[inline]
     pub fn nanos(self) -> i128 {
         match self {
             Self::Days => DAY,
@@ -146,10 +147,10 @@ pub fn to_timestamp(nanos: i128) -> Result<Timestamp, Why> {
 }
 
 pub fn to_date(nanos: i128) -> Result<i32, Why> {
-    match nanos / DAY {
-        _ if nanos % DAY != 0 => Err("it has a time of day"),
-        days @ -719_162..=2_932_896 => Ok(days as i32),
-        _ => Err(NOT_IN_RANGE),
+    match Timestamp::from_nanos(nanos) {
+        Some(time) if time.nanos_of_day() == 0 => Ok(time.days()),
+        None if nanos % DAY == 0 => Err(NOT_IN_RANGE),
+        _ => Err("it has a time of day"),
     }
 }
 

@@ -139,7 +139,7 @@ mod tests {
         for values in rows.columns.columns() {
             let (text, json) = (super::super::as_text(values).unwrap(), texts(values).unwrap());
             let cells = format!("| `{}` | `{}` |", text.value(0), json.value(0));
-            assert!(include_str!("../../../../docs/formats.md").contains(&cells), "{cells}");
+            assert!(include_str!("../../../../docs/reference/formats.md").contains(&cells), "{cells}");
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Values are encoded straight from the columns: apache-avro's writer wants a tree of values for each row.
 
-use std::io;
+use std::io::{self, Write};
 
 use apache_avro::{DeflateSettings, ZstandardSettings};
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -10,6 +10,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Fields, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, Schema,
 };
+use flate2::write::DeflateEncoder;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::schema::{TIMESTAMP, column_type, hive_type, max_chars};
 use landfall_core::record::timestamp::{MILLI, TimestampType};
@@ -170,7 +171,14 @@ impl Layout for Container {
     }
 
     fn seal(&self, mut block: Vec<u8>, rows: u64) -> io::Result<Vec<u8>> {
-        self.codec.compress(&mut block).map_err(io::Error::other)?;
+        if let apache_avro::Codec::Deflate(_) = self.codec {
+            // apache-avro's own deflate takes several times as long.
+            let mut encoder = DeflateEncoder::new(Vec::new(), flate2::Compression::default());
+            encoder.write_all(&block)?;
+            block = encoder.finish()?;
+        } else {
+            self.codec.compress(&mut block).map_err(io::Error::other)?;
+        }
         let mut output = Vec::with_capacity(block.len() + 2 * MARKER_BYTES);
         write_long(rows as i64, &mut output);
         write_bytes(&block, &mut output);
@@ -188,10 +196,10 @@ impl Container {
     /// The types are those that `Types` let pass.
     fn nullable<'a>(&self, values: &'a ArrayRef) -> Encoder<'a> {
         let unit = self.unit;
-        let mut encode: Encoder<'a> = match values.data_type() {
+        match values.data_type() {
             DataType::Boolean => {
-                let values = values.as_boolean();
-                Box::new(|row, out| out.push(values.value(row).into()))
+                let booleans = values.as_boolean();
+                or_null(values, |row, out| out.push(booleans.value(row).into()))
             }
             DataType::Int8 => each::<Int8Type>(values, |value, out| write_long(value.into(), out)),
             DataType::Int16 => each::<Int16Type>(values, |value, out| write_long(value.into(), out)),
@@ -205,44 +213,48 @@ impl Container {
                 let spare_bytes = ((value ^ value >> 127).leading_zeros() - 1) / 8;
                 write_bytes(&value.to_be_bytes()[spare_bytes as usize..], out);
             }),
-            DataType::Utf8 => texts(values),
+            DataType::Utf8 => or_null(values, texts(values)),
             DataType::Binary => {
-                let values = values.as_binary::<i32>();
-                Box::new(|row, out| write_bytes(values.value(row), out))
+                let bytes = values.as_binary::<i32>();
+                or_null(values, |row, out| write_bytes(bytes.value(row), out))
             }
             DataType::List(_) => {
                 let lists = values.as_list::<i32>();
-                items(lists.offsets(), self.nullable(lists.values()))
+                or_null(values, items(lists.offsets(), self.nullable(lists.values())))
             }
             DataType::Map(..) => {
                 let maps = values.as_map();
-                let (mut key, mut value) = (texts(maps.keys()), self.nullable(maps.values()));
-                items(maps.offsets(), move |entry, out| {
+                let (key, mut value) = (texts(maps.keys()), self.nullable(maps.values()));
+                let entries = items(maps.offsets(), move |entry, out| {
                     key(entry, out);
                     value(entry, out);
-                })
+                });
+                or_null(values, entries)
             }
-            _ => self.record(values.as_struct().columns()),
-        };
-        let nulls = values.nulls();
-        Box::new(move |row, out| {
-            let is_valid = nulls.is_none_or(|nulls| nulls.is_valid(row));
-            write_long(is_valid.into(), out);
-            if is_valid {
-                encode(row, out);
-            }
-        })
+            _ => or_null(values, self.record(values.as_struct().columns())),
+        }
     }
 }
 
-fn each<'a, T: ArrowPrimitiveType>(values: &'a ArrayRef, write: impl Fn(T::Native, &mut Vec<u8>) + 'a) -> Encoder<'a> {
-    let values = values.as_primitive::<T>();
-    Box::new(move |row, out| write(values.value(row), out))
+fn or_null<'a>(values: &'a ArrayRef, mut encode: impl FnMut(usize, &mut Vec<u8>) + 'a) -> Encoder<'a> {
+    let nulls = values.nulls();
+    Box::new(move |row, out| {
+        let is_valid = nulls.is_none_or(|nulls| nulls.is_valid(row));
+        write_long(is_valid.into(), out);
+        if is_valid {
+            encode(row, out);
+        }
+    })
 }
 
-fn texts(values: &ArrayRef) -> Encoder<'_> {
+fn each<'a, T: ArrowPrimitiveType>(values: &'a ArrayRef, write: impl Fn(T::Native, &mut Vec<u8>) + 'a) -> Encoder<'a> {
+    let numbers = values.as_primitive::<T>();
+    or_null(values, move |row, out| write(numbers.value(row), out))
+}
+
+fn texts(values: &ArrayRef) -> impl Fn(usize, &mut Vec<u8>) {
     let values = values.as_string::<i32>();
-    Box::new(|row, out| write_bytes(values.value(row).as_bytes(), out))
+    |row, out| write_bytes(values.value(row).as_bytes(), out)
 }
 
 fn items<'a>(offsets: &'a [i32], mut item: impl FnMut(usize, &mut Vec<u8>) + 'a) -> Encoder<'a> {
@@ -256,11 +268,17 @@ fn items<'a>(offsets: &'a [i32], mut item: impl FnMut(usize, &mut Vec<u8>) + 'a)
     })
 }
 
-/// Avro's zigzag varint is Protobuf's.
+#[inline]
 fn write_long(value: i64, out: &mut Vec<u8>) {
-    prost::encoding::encode_varint((value << 1 ^ value >> 63) as u64, out);
+    let mut zigzag = (value << 1 ^ value >> 63) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
 }
 
+#[inline]
 fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);

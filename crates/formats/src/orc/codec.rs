@@ -7,10 +7,14 @@ use orc_rust::proto::CompressionKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::deflate;
+
 /// The most that a chunk holds uncompressed, as in Hive's files.
 pub const CHUNK_BYTES: usize = 256 << 10;
 /// The fastest level whose files are no larger than Hive's.
 const ZLIB_LEVEL: u32 = 2;
+/// Shorter chunks are left to the library, which starts sooner and can write a block without codes of its own.
+const LEAST_FOR_OWN_DEFLATE: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +33,7 @@ struct Codecs {
     snappy: snap::raw::Encoder,
     zstd: zstd::bulk::Compressor<'static>,
     scratch: Vec<u8>,
+    deflated: Vec<u8>,
 }
 
 thread_local! {
@@ -38,6 +43,7 @@ thread_local! {
         snappy: snap::raw::Encoder::new(),
         zstd: zstd::bulk::Compressor::default(),
         scratch: vec![0; snap::raw::max_compress_len(CHUNK_BYTES)],
+        deflated: Vec::new(),
     });
 }
 
@@ -58,7 +64,7 @@ impl Compression {
         CODECS.with_borrow_mut(|codecs| {
             for chunk in bytes.chunks(CHUNK_BYTES) {
                 let (body, is_original) = match codecs.compress(self, chunk) {
-                    Some(length) if length < chunk.len() => (&codecs.scratch[..length], 0),
+                    Some(shorter) if shorter.len() < chunk.len() => (shorter, 0),
                     _ => (chunk, 1),
                 };
                 output.extend_from_slice(&(body.len() << 1 | is_original).to_le_bytes()[..3]);
@@ -69,10 +75,15 @@ impl Compression {
 }
 
 impl Codecs {
-    /// The length in `scratch`, if it fits.
-    fn compress(&mut self, compression: Compression, chunk: &[u8]) -> Option<usize> {
-        match compression {
+    /// `None` if it does not fit in `scratch`.
+    fn compress(&mut self, compression: Compression, chunk: &[u8]) -> Option<&[u8]> {
+        let length = match compression {
             Compression::None => None,
+            Compression::Zlib if chunk.len() >= LEAST_FOR_OWN_DEFLATE => {
+                self.deflated.clear();
+                deflate::compress(chunk, &mut self.deflated);
+                return Some(&self.deflated);
+            }
             Compression::Zlib => {
                 self.zlib.reset();
                 let status = self.zlib.compress(chunk, &mut self.scratch, FlushCompress::Finish).ok()?;
@@ -80,6 +91,7 @@ impl Codecs {
             }
             Compression::Snappy => self.snappy.compress(chunk, &mut self.scratch).ok(),
             Compression::Zstd => self.zstd.compress_to_buffer(chunk, &mut self.scratch[..]).ok(),
-        }
+        };
+        Some(&self.scratch[..length?])
     }
 }

@@ -7,6 +7,7 @@ mod codec;
 mod column;
 mod columns;
 mod convert;
+mod deflate;
 mod dictionary;
 mod rle;
 mod statistics;

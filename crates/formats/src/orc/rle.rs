@@ -1,5 +1,7 @@
 //! ORC's run-length encodings: one for bytes, and version 2 of the one for integers, in all its four forms.
 
+use landfall_core::varint::write_varint;
+
 const MIN_RUN: usize = 3;
 const MAX_BYTE_RUN: usize = 130;
 const MAX_BYTE_LITERALS: usize = 128;
@@ -190,14 +192,6 @@ fn write_header(form: u8, width_code: u8, count: usize, output: &mut Vec<u8>) {
 
 pub fn write_signed_varint(value: i128, output: &mut Vec<u8>) {
     write_varint(((value << 1) ^ (value >> 127)) as u128, output);
-}
-
-fn write_varint(mut value: u128, output: &mut Vec<u8>) {
-    while value >= 0x80 {
-        output.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    output.push(value as u8);
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Int64Array};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use landfall_api::changes::Op;
 use landfall_api::sink::Input;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result};
@@ -197,7 +198,11 @@ impl Layout {
         if values.iter().any(|values| values.null_count() == 0) {
             return Ok(rows);
         }
-        let has_cell = Vec::from_iter((0..rows.len()).map(|row| values.iter().any(|values| values.is_valid(row))));
+        // The engine rejects a row that is new under its key and lacks values, and then spares its old key.
+        let is_new = |row: usize| rows.changes.as_ref().is_some_and(|changes| changes.op(row) == Op::Insert);
+        let has_cell = |row: usize| values.iter().any(|values| values.is_valid(row));
+        let has_cell =
+            Vec::from_iter((0..rows.len()).map(|row| has_cell(row) || (self.deleted.is_some() && is_new(row))));
         let empty = (0..rows.len()).filter(|&row| !has_cell[row]);
         let why = if self.skip_nulls {
             "all its values are null, and `skip_nulls` is set"

@@ -98,6 +98,7 @@ impl LogSlice {
                 // Compaction may have removed the batch's last records, or all.
                 self.next = self.next.max(open.batch.offsets.end);
                 self.open = None;
+                inflater.release();
             }
             let Some(batch) = self.walk.step(&self.log)? else { return Ok(true) };
             self.enter(batch, inflater)?;

@@ -6,7 +6,7 @@ use bytes::Buf;
 use zstd::zstd_safe::DCtx;
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
-/// A buffer that has grown beyond this for one batch is given up once batches are small again.
+/// A buffer that has grown beyond this for one batch is given up after it.
 const KEPT: usize = 8 << 20;
 const STEP: usize = 64 << 10;
 const CORRUPT: Fault = Fault::Damaged("a batch cannot be decompressed");
@@ -42,11 +42,15 @@ impl Inflater {
         &self.buffer[..self.filled]
     }
 
+    /// Ends the use of its output.
+    pub fn release(&mut self) {
+        if self.buffer.len() > KEPT {
+            (self.buffer, self.filled) = (Vec::new(), 0);
+        }
+    }
+
     /// `codec` is the number in a batch's attributes.
     pub fn inflate(&mut self, codec: i16, input: &[u8]) -> Result<(), Fault> {
-        if self.buffer.len() > KEPT && self.filled < KEPT / 4 {
-            self.buffer = Vec::new();
-        }
         self.filled = 0;
         match codec {
             1 => self.gzip(input),

@@ -1,7 +1,6 @@
 //! A blocking connection to a broker: TLS, the choice of versions, the login, and one request at a time.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,6 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 use landfall_core::error::{Error, Locate, Result};
-use landfall_net::socket::dial;
 
 use super::answers::{Address, Answer, Challenge, Handshake, Versions};
 use super::options::Options;
@@ -55,7 +53,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(address: &Address, options: &Arc<Options>) -> Result<Self> {
-        let socket = connect(address, TIMEOUT + options.wait).map_err(broken)?;
+        let socket = options.sockets.connect(address, TIMEOUT + options.wait).map_err(broken)?;
         let stream: Box<dyn Stream> = match &options.tls {
             Some(tls) => Box::new(tls.connect(&address.host, socket).map_err(Error::outage).at("TLS")?),
             None => Box::new(socket),
@@ -137,22 +135,13 @@ impl Connection {
                 "its answer of {length} bytes is over `receive.message.max.bytes`, or the port speaks another protocol"
             )));
         }
-        // The buffer keeps its full length, so that it is zeroed only once. One that a huge batch has grown is let go.
-        let fits = length..=2 * length.max(self.options.max_bytes as usize);
-        let reused = std::mem::take(buffer).try_into_mut().ok().filter(|reused| fits.contains(&reused.len()));
+        // The buffer keeps its full length, so that it is zeroed only once.
+        let reused = std::mem::take(buffer).try_into_mut().ok().filter(|reused| reused.len() >= length);
         let mut space = reused.unwrap_or_else(|| BytesMut::zeroed(length + length / 4));
         self.stream.read_exact(&mut space[..length]).map_err(broken)?;
         *buffer = space.freeze();
         Ok(buffer.slice(..length))
     }
-}
-
-/// The broker may then be silent for as long as `patience`.
-fn connect(address: &Address, patience: Duration) -> io::Result<TcpStream> {
-    let socket = dial((address.host.as_str(), address.port), TIMEOUT)?;
-    socket.set_read_timeout(Some(patience))?;
-    socket.set_write_timeout(Some(patience))?;
-    Ok(socket)
 }
 
 fn broken(error: io::Error) -> Error {

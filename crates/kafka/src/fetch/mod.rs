@@ -1,4 +1,4 @@
-//! landfall's own fetcher, which decodes Kafka's record batches straight into columns. See `docs/fetcher.md`.
+//! landfall's own fetcher, which decodes Kafka's record batches straight into columns. See `docs/internals/fetcher.md`.
 //!
 //! A `reading` has a `cursor` for each partition and a `broker_thread` to each leader. What the broker threads fetch waits
 //! in the `backlog`, until `batches` takes it apart.
@@ -15,6 +15,7 @@ mod oauth;
 mod options;
 mod reading;
 mod sasl;
+mod sockets;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Once};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use landfall_api::kafka::{Fetched, Fetcher, Reader};
@@ -104,6 +106,12 @@ impl Reader for Either {
                 Err(error) if error.kind() == Kind::Outage => return Err(fetchers.settings.outage(error)),
                 outcome => return outcome,
             }
+        }
+    }
+
+    fn gather_for(&mut self, time: Duration) {
+        if let Self::Native(reading, _) = self {
+            reading.gather_for(time);
         }
     }
 }

@@ -7,17 +7,13 @@ use rdkafka::config::ClientConfig;
 use super::answers::Address;
 use super::oauth::{self, OAuth};
 use super::sasl::Mechanism;
+use super::sockets::Sockets;
 use super::tls::{self, Tls};
 
 /// These change how librdkafka connects or reads, as does any other of `ssl.*` and `sasl.*`, and any of `https.*`.
-const BEYOND: &[&str] = &[
-    "broker.address.family",
-    "client.dns.lookup",
-    "plugin.library.paths",
-    "socket.receive.buffer.bytes",
-    "socket.send.buffer.bytes",
-    "topic.blacklist",
-];
+const BEYOND: &[&str] = &["plugin.library.paths", "topic.blacklist"];
+const BEYOND_VALUES: &[(&str, &str)] =
+    &[("ssl.ca.location", "probe"), ("client.dns.lookup", "resolve_canonical_bootstrap_servers_only")];
 
 /// Those for Kerberos have librdkafka's other clients fill the ticket cache, which the fetcher shares.
 const SASL: &[&str] = &[
@@ -41,6 +37,7 @@ pub struct Options {
     pub client_id: String,
     /// Brokers may send a reader that names its rack to a replica there.
     pub rack: String,
+    pub sockets: Sockets,
     pub tls: Option<Tls>,
     pub sasl: Option<Mechanism>,
     pub wait: Duration,
@@ -80,8 +77,8 @@ impl Options {
         };
         if let Some(name) = config.config_map().into_keys().find(is_beyond) {
             return Err(format!("the setting `{name}`"));
-        } else if config.get("ssl.ca.location") == Some("probe") {
-            return Err("the setting `ssl.ca.location = probe`".to_owned());
+        } else if let Some((name, value)) = BEYOND_VALUES.iter().find(|(name, value)| text(name) == *value) {
+            return Err(format!("the setting `{name} = {value}`"));
         }
 
         let brokers = config.get("bootstrap.servers").unwrap_or_default().split([',', ' ']);
@@ -99,6 +96,11 @@ impl Options {
             bootstrap,
             client_id: text("client.id"),
             rack: text("client.rack"),
+            sockets: Sockets {
+                family: text("broker.address.family"),
+                receive_buffer: number("socket.receive.buffer.bytes")? as usize,
+                send_buffer: number("socket.send.buffer.bytes")? as usize,
+            },
             tls: protocol.ends_with("ssl").then(|| Tls::new(config.clone(), verifies, checks_name)),
             sasl,
             wait: Duration::from_millis(number("fetch.wait.max.ms")? as u64),

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use landfall_api::kafka::Fetched;
 use landfall_core::error::{Error, Kind, Result};
+use landfall_core::memory::LARGE;
 use landfall_core::record::{Offsets, Partition};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -20,8 +21,9 @@ use super::backlog::Backlog;
 use super::broker_thread::{BrokerRequest, BrokerResponse, BrokerThread};
 use super::cursor::{Cursor, EpochOffset, FetchPosition, Stop};
 
-/// At the end of the log, records gather for this long, or a trickle would cost a fetch for each.
-const GATHER: Duration = Duration::from_millis(5);
+/// At the end of the log, records gather for at least this long, or a trickle would cost a fetch for each. More would
+/// show in the latency of HBase.
+const LEAST_GATHER: Duration = Duration::from_millis(5);
 /// A leader that is cut off from its cluster does not know that it has been replaced, so others are asked.
 const RELOCATE: Duration = Duration::from_secs(30);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
@@ -41,6 +43,7 @@ pub struct Reading {
     located_at: Option<Instant>,
     is_locating: bool,
     turns: u64,
+    gather: Duration,
     /// What follows the backlog: a partition that is out of range, or an error. Nothing is fetched any more.
     ending: Option<Result<Partition>>,
 }
@@ -56,6 +59,16 @@ struct Broker {
 impl Broker {
     fn is_ready(&self) -> bool {
         !self.is_busy && (self.buffers[0].is_empty() || self.buffers[0].is_unique())
+    }
+
+    /// Lets go of the buffers that a huge batch has grown, and says whether the backlog still borrows from one.
+    fn holds_huge(&mut self, usual: usize) -> bool {
+        let is_huge = |buffer: &Bytes| buffer.len() > LARGE.max(2 * usual);
+        self.buffers
+            .iter_mut()
+            .filter(|buffer| is_huge(buffer) && buffer.is_unique())
+            .for_each(|it| *it = Bytes::new());
+        self.buffers.iter().any(is_huge)
     }
 }
 
@@ -76,6 +89,7 @@ impl Reading {
             located_at: None,
             is_locating: false,
             turns: 0,
+            gather: LEAST_GATHER,
             ending: None,
             shared,
         }
@@ -87,6 +101,10 @@ impl Reading {
         self.cursors.values().map(|cursor| (cursor.partition.clone(), offset(cursor))).collect()
     }
 
+    pub fn gather_for(&mut self, time: Duration) {
+        self.gather = time.max(LEAST_GATHER);
+    }
+
     /// As `Reader::next`. An error of the kind `Setup` names what the fetcher cannot do.
     pub async fn next(&mut self) -> Result<Fetched> {
         loop {
@@ -95,8 +113,10 @@ impl Reading {
             }
             let batch = self.backlog.cut()?;
             // After the cut, which may have freed a buffer.
-            let now = Instant::now();
-            if self.ending.is_none() {
+            let (now, usual) = (Instant::now(), self.shared.options.max_bytes as usize);
+            let huge = self.brokers.values_mut().map(|broker| usize::from(broker.holds_huge(usual))).sum::<usize>();
+            // A second large batch is not fetched before it is asked for.
+            if self.ending.is_none() && batch.as_ref().is_none_or(|batch| huge == 0 && batch.memory_size() < LARGE) {
                 self.ending = self.locate(now).and_then(|()| self.fetch(now)).err().map(Err);
             }
             if let Some(batch) = batch {
@@ -236,7 +256,7 @@ impl Reading {
     ) -> Result<(), Ending> {
         let mut answer = self.heed(address, answer)?;
         let throttle = answer.as_ref().map_or(Duration::ZERO, |logs| logs.throttle.min(LONGEST_THROTTLE));
-        let (mut pause, mut replicas) = (GATHER, BTreeSet::new());
+        let (mut has_moved, mut is_behind, mut replicas) = (false, false, BTreeSet::new());
         for want in wants {
             let Some(cursor) = self.cursors.get_mut(&want.partition) else { continue };
             let log = match &mut answer {
@@ -256,14 +276,20 @@ impl Reading {
                 cursor.read_from(Some(replica.clone()), now);
             }
             let stable_end = log.as_ref().map_or(0, |log| log.stable_end);
-            let Some(slice) = cursor.fetched(want, log, now).map_err(Ending::of(&want.partition))? else { continue };
+            let slice = cursor.fetched(want, log, now).map_err(Ending::of(&want.partition))?;
+            // Also one that a full answer had no room for.
+            is_behind |= cursor.place.offset < stable_end;
+            let Some(slice) = slice else { continue };
             self.backlog.push(want.partition.clone(), cursor.place.offset, slice);
             self.turns += 1;
             cursor.turn = self.turns;
-            if (want.offset + 1..stable_end).contains(&cursor.place.offset) {
-                pause = Duration::ZERO;
-            }
+            has_moved |= cursor.place.offset > want.offset;
         }
+        let pause = match (has_moved, is_behind) {
+            (true, true) => Duration::ZERO,
+            (true, false) => self.gather,
+            (false, _) => LEAST_GATHER,
+        };
         if !throttle.is_zero() {
             self.shared.throttled(address);
         }

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use openssl::pkcs12::Pkcs12;
 use openssl::pkey::PKey;
 use openssl::ssl::{HandshakeError, Ssl, SslContext, SslContextBuilder, SslMethod, SslStream, SslVerifyMode};
 use openssl::x509::{X509, X509VerifyResult};
@@ -19,6 +20,8 @@ pub const SETTINGS: &[&str] = &[
     "ssl.key.location",
     "ssl.key.pem",
     "ssl.key.password",
+    "ssl.keystore.location",
+    "ssl.keystore.password",
     "ssl.cipher.suites",
     "ssl.endpoint.identification.algorithm",
 ];
@@ -102,16 +105,25 @@ impl Tls {
             let key = PKey::private_key_from_pem_passphrase(&pem, password.as_bytes())?;
             context.set_private_key(&key)?;
         }
+        if let Some(keystore) = self.file("ssl.keystore")? {
+            let password = self.config.get("ssl.keystore.password").unwrap_or_default();
+            let store = Pkcs12::from_der(&keystore)?.parse2(password)?;
+            let (own, key) = store.cert.zip(store.pkey).ok_or("the keystore lacks a certificate or its key")?;
+            context.set_certificate(&own)?;
+            context.set_private_key(&key)?;
+            store.ca.into_iter().flatten().try_for_each(|issuer| context.add_extra_chain_cert(issuer))?;
+        }
         Ok(())
     }
 
     /// What `NAME.pem` holds, or else the file at `NAME.location`.
     fn pem(&self, name: &str) -> Outcome<Option<Vec<u8>>> {
-        Ok(match (self.config.get(&format!("{name}.pem")), self.config.get(&format!("{name}.location"))) {
-            (Some(pem), _) => Some(pem.into()),
-            (None, Some(path)) => Some(std::fs::read(path).map_err(|error| format!("{path}: {error}"))?),
-            (None, None) => None,
-        })
+        self.config.get(&format!("{name}.pem")).map_or_else(|| self.file(name), |pem| Ok(Some(pem.into())))
+    }
+
+    fn file(&self, name: &str) -> Outcome<Option<Vec<u8>>> {
+        let read = |path: &str| std::fs::read(path).map_err(|error| format!("{path}: {error}"));
+        Ok(self.config.get(&format!("{name}.location")).map(read).transpose()?)
     }
 }
 

@@ -11,9 +11,9 @@ use landfall_api::kafka::{Outgoing, Subscription, is_topic_name};
 use landfall_api::sink::Input;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::changes::{key_name, primary_key};
+use landfall_core::record::changes::primary_key;
 use landfall_core::record::text::shorten;
-use landfall_core::record::{Account, FieldSource, Reads, Rows};
+use landfall_core::record::{Account, Reads, Rows};
 use landfall_expr::{Expression, Selection, Template};
 use landfall_formats::encode::letter::Envelope;
 use landfall_formats::encode::{OutputFormat, as_bytes};
@@ -65,13 +65,7 @@ impl RecordLayout {
         let (mut parts, is_mirror) = (vec![key.at("key")?], input.is_mirrored());
         let key_columns = (is_mirror && config.key.is_none()).then(|| primary_key(input.schema, input.schema));
         let topic = Template::plan(&config.topic, input.schema).at("topic")?.in_zone(config.timezone);
-        let is_stable = |name: &str| {
-            FieldSource::find(name, input.schema).is_ok_and(|(source, field)| {
-                matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::PrimaryKey)
-                    || key_name(&field).is_some()
-            })
-        };
-        if let Some(name) = topic.fields().find(|name| is_mirror && !is_stable(name)) {
+        if let Some(name) = input.unstable_field(&topic) {
             return Err(Error::setup(format_args!(
                 "topic: an update to `{name}` would leave the row in its old topic too. Give each topic a sink with a `where`"
             )));

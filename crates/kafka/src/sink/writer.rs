@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use landfall_api::kafka::{Outgoing, Producer};
@@ -134,8 +135,12 @@ impl Writer for TransactionWriter {
         Ok(self.refusals.take())
     }
 
+    fn interval(&self) -> Duration {
+        self.topics.settings.config.commit_interval.0
+    }
+
     fn due(&self) -> Option<Due> {
-        Some(Due::commit(self.begun_at? + self.topics.settings.config.commit_interval.0))
+        Some(Due::commit(self.begun_at? + self.interval()))
     }
 
     async fn commit(&mut self, positions: &Positions, _: CommitKind) -> Result<()> {

@@ -28,3 +28,4 @@ mod watermark;
 mod writer;
 
 pub use self::config::{Config, DeadLetterConfig, InBucket, OnDisk};
+pub use self::sink::FolderClients;

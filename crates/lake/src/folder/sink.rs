@@ -35,96 +35,65 @@ use crate::hive::metastore::Metastore;
 use crate::hive::rights::TableResource;
 use crate::store::{FolderResource, Stores, need_folder};
 
+/// What a folder of rows or of dead letters may need, wherever it is.
+#[derive(Clone)]
+pub struct FolderClients {
+    pub stores: Stores,
+    pub metastore: Client<dyn Metastore>,
+    pub kafka: Client<dyn Kafka>,
+}
+
 impl Config {
-    pub fn plan(
-        self,
-        input: &Input<'_>,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<Box<dyn SinkPlan>> {
-        let (selection, store) = (input.selection()?, self.destination.store(&stores));
+    pub fn plan(self, input: &Input<'_>, clients: FolderClients) -> Result<Box<dyn SinkPlan>> {
+        let selection = input.selection()?;
         let settings = Arc::new(FolderSettings::new(self, input.schema, selection.schema().clone(), input.limits)?);
-        let servers = Servers { store, metastore, kafka };
-        Ok(Box::new(FolderPlan { settings, selection: Some(selection), stores, servers }))
+        Ok(Box::new(FolderPlan::new(settings, Some(selection), clients)))
     }
 
-    fn plan_letters(
-        self,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<DeadLetters> {
-        let (no_fields, store) = (Arc::new(Schema::empty()), self.destination.store(&stores));
+    fn plan_letters(self, clients: FolderClients) -> Result<DeadLetters> {
+        let no_fields = Arc::new(Schema::empty());
         let settings = Arc::new(FolderSettings::new(self, &no_fields, no_fields.clone(), Limits::default())?);
-        let files = LetterFolder { store: store.clone(), path: settings.layout.root.clone() };
-        let sink = FolderPlan { settings, selection: None, stores, servers: Servers { store, metastore, kafka } };
+        let sink = FolderPlan::new(settings, None, clients);
+        let files = LetterFolder { store: sink.servers.store.clone(), path: sink.settings.layout.root.clone() };
         Ok(DeadLetters { sink: Arc::new(sink), storage: LetterStorage::Files(Box::new(files)) })
     }
 }
 
 impl OnDisk<Config> {
-    pub fn plan(
-        self,
-        input: &Input<'_>,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<Box<dyn SinkPlan>> {
+    pub fn plan(self, input: &Input<'_>, clients: FolderClients) -> Result<Box<dyn SinkPlan>> {
         let Self(mut config) = self;
         config.destination = Destination::local(&mut config.path)?;
-        config.plan(input, stores, metastore, kafka)
+        config.plan(input, clients)
     }
 }
 
 impl InBucket<Config> {
-    pub fn plan(
-        self,
-        input: &Input<'_>,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<Box<dyn SinkPlan>> {
+    pub fn plan(self, input: &Input<'_>, clients: FolderClients) -> Result<Box<dyn SinkPlan>> {
         let Self((key, mut config)) = self;
         config.destination = Destination::s3(key.bucket, &mut config.path)?;
-        config.plan(input, stores, metastore, kafka)
+        config.plan(input, clients)
     }
 }
 
 impl DeadLetterConfig {
-    pub fn plan(
-        self,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<DeadLetters> {
-        Config::of_letters(self, Destination::Hdfs)?.plan_letters(stores, metastore, kafka)
+    pub fn plan(self, clients: FolderClients) -> Result<DeadLetters> {
+        Config::of_letters(self, Destination::Hdfs)?.plan_letters(clients)
     }
 }
 
 impl OnDisk<DeadLetterConfig> {
-    pub fn plan(
-        self,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<DeadLetters> {
+    pub fn plan(self, clients: FolderClients) -> Result<DeadLetters> {
         let Self(mut letters) = self;
         let destination = Destination::local(&mut letters.path)?;
-        Config::of_letters(letters, destination)?.plan_letters(stores, metastore, kafka)
+        Config::of_letters(letters, destination)?.plan_letters(clients)
     }
 }
 
 impl InBucket<DeadLetterConfig> {
-    pub fn plan(
-        self,
-        stores: Stores,
-        metastore: Client<dyn Metastore>,
-        kafka: Client<dyn Kafka>,
-    ) -> Result<DeadLetters> {
+    pub fn plan(self, clients: FolderClients) -> Result<DeadLetters> {
         let Self((key, mut letters)) = self;
         let destination = Destination::s3(key.bucket, &mut letters.path)?;
-        Config::of_letters(letters, destination)?.plan_letters(stores, metastore, kafka)
+        Config::of_letters(letters, destination)?.plan_letters(clients)
     }
 }
 
@@ -134,6 +103,14 @@ struct FolderPlan {
     selection: Option<Selection>,
     stores: Stores,
     servers: Servers,
+}
+
+impl FolderPlan {
+    fn new(settings: Arc<FolderSettings>, selection: Option<Selection>, clients: FolderClients) -> Self {
+        let FolderClients { stores, metastore, kafka } = clients;
+        let servers = Servers { store: settings.config.destination.store(&stores), metastore, kafka };
+        Self { settings, selection, stores, servers }
+    }
 }
 
 impl SinkPlan for FolderPlan {

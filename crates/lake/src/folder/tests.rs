@@ -22,7 +22,8 @@ fn plan(toml: &str) -> landfall_core::error::Result<Box<dyn SinkPlan>> {
         subscription: &Subscription::one("test"),
         limits: Limits::default(),
     };
-    config.plan(&input, Stores::of_hdfs(Err(none.clone())), Err(none.clone()), Err(none))
+    let stores = Stores::of_hdfs(Err(none.clone()));
+    config.plan(&input, super::FolderClients { stores, metastore: Err(none.clone()), kafka: Err(none) })
 }
 
 /// The folder of each row that passes, and the reason for each that does not.

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Wait, Writer};
+use landfall_api::writer::{CommitKind, Due, GATHER_SHARE, Refusals, Sent, Wait, Writer};
 use landfall_core::config::Interval;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Position, Positions, Rows};
@@ -208,6 +209,13 @@ impl Writer for FileWriter {
         Ok(taken)
     }
 
+    fn interval(&self) -> Duration {
+        let config = &self.namer.folder.settings.config;
+        let commit = config.commit_interval.unwrap_or(DEFAULT_COMMIT_INTERVAL).0;
+        let others = [config.sync.as_ref().map(|sync| sync.interval.0), config.rotate.age()];
+        others.into_iter().flatten().chain(config.rotate.idle.map(|idle| idle.0)).fold(commit, Duration::min)
+    }
+
     fn due(&self) -> Option<Due> {
         let config = &self.namer.folder.settings.config;
         let check = self.success.as_ref().and_then(|success| success.next_check).map(Due::upkeep);
@@ -217,7 +225,8 @@ impl Writer for FileWriter {
             current.uncommitted_since.filter(|_| current.rotation.files.is_tailed()).map(|since| since + interval.0);
         let hsync = config.sync.as_ref().zip(current.unsynced).map(|(sync, (since, records))| {
             let enough = sync.records.is_some_and(|limit| records >= limit.get());
-            Due::upkeep(if enough { current.written_at } else { since + sync.interval.0 })
+            // The first of them may have gathered for the rest of the interval.
+            Due::upkeep(if enough { current.written_at } else { since + sync.interval.0.mul_f64(1.0 - GATHER_SHARE) })
         });
         [self.ends_at(current).map(Due::commit), commit.map(Due::commit), hsync, check].into_iter().flatten().min()
     }
@@ -233,8 +242,8 @@ impl Writer for FileWriter {
     }
 
     fn memory_share(&self) -> f64 {
-        let held = self.current.as_ref().map_or(0, |current| current.rotation.files.held());
-        held as f64 / self.namer.folder.settings.config.memory.0 as f64
+        let memory = self.namer.folder.settings.config.memory.0 as usize;
+        self.current.as_ref().map_or(0.0, |current| current.rotation.files.share_of(memory))
     }
 
     fn is_clean(&self) -> bool {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
+use landfall_api::sink::Input;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::changes::key_name;
-use landfall_core::record::{Account, FieldSource, Reads, Rows};
+use landfall_core::record::{Account, Reads, Rows};
 use landfall_expr::{Selection, Template};
 
 use super::metastore::TableName;
@@ -32,17 +32,13 @@ impl Routes {
     }
 
     /// Fails if two changes to one row could go to different tables.
-    pub fn check_stable(&self, input: &SchemaRef) -> Result<()> {
-        for name in self.0.fields() {
-            let (source, field) = FieldSource::find(name, input)?;
-            if key_name(&field).is_none() && !matches!(source, FieldSource::Topic | FieldSource::Type) {
-                return Err(Error::setup(format_args!(
-                    "`{name}` is not in the primary key, so a change could not find the table that has its row; use \
-                     `partitioned_by`, or a sink with `where` for each table"
-                )));
-            }
-        }
-        Ok(())
+    pub fn check_stable(&self, input: &Input<'_>) -> Result<()> {
+        input.unstable_field(&self.0).map_or(Ok(()), |name| {
+            Err(Error::setup(format_args!(
+                "`{name}` is not in the primary key, so a change could not find the table that has its row; use \
+                 `partitioned_by`, or a sink with `where` for each table"
+            )))
+        })
     }
 
     pub fn reads(&self) -> Reads {

@@ -40,8 +40,8 @@ pub struct Config {
     /// By default it does so in the tables that it has made.
     pub(super) maintain: Option<bool>,
     /// What each worker may hold for this sink. It commits early rather than take more.
-    #[serde(default = "default_memory")]
-    pub(super) memory: Size,
+    #[serde(default = "default_worker_memory")]
+    pub(super) worker_memory: Size,
     /// With `spout.changes`: what a process may hold for each table's index from primary key to row. The default has
     /// room for 25 million keys. The sink stops if it needs more.
     #[serde(default = "default_index_memory")]
@@ -52,7 +52,7 @@ fn default_commit_interval() -> Interval {
     Interval::secs(60)
 }
 
-fn default_memory() -> Size {
+fn default_worker_memory() -> Size {
     Size::mib(256)
 }
 

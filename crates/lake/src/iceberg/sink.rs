@@ -37,7 +37,7 @@ impl Config {
             None => (input.selection()?, None),
         };
         if primary_key.is_some() {
-            routes.check_stable(input.schema).at("table")?;
+            routes.check_stable(input).at("table")?;
         }
         let blueprint = blueprint(&self, selection.schema(), primary_key.as_deref().unwrap_or_default())?;
         let catalog = self.catalog.unwrap_or(lakehouse.default_catalog());
@@ -86,6 +86,10 @@ impl SinkPlan for IcebergPlan {
 
     fn primary_key(&self) -> Option<&[usize]> {
         self.settings.primary_key.as_deref()
+    }
+
+    fn moves_values(&self) -> bool {
+        true
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use landfall_api::claims::Owner;
 use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
 use landfall_core::error::{Error, Kind, Locate, Result};
+use landfall_core::memory::BUDGET;
 use landfall_core::record::{Partition, Positions, Rows};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout};
@@ -74,7 +75,7 @@ impl TableWriter {
             return Err(Error::outage("it was dropped and made again"));
         }
         let fit = self.target.fit(table).await?;
-        let (table, memory) = (&fit.table.metadata, settings.config.memory.0 as usize);
+        let (table, memory) = (&fit.table.metadata, settings.config.worker_memory.0 as usize);
         let limits = (table.target_file_bytes() as u64, memory, settings.limits.streamed_files);
         let files = FileSet::new(
             &committer.contents.files,
@@ -104,10 +105,11 @@ impl TableWriter {
         }
     }
 
-    /// Writes each key's last row, and returns the keys. Only this writer changes them, so what it reads of their stored
+    /// Writes each key's last row, and returns the keys. Only their owner changes them, so what it reads of their stored
     /// rows stays true until its commit.
     async fn write_changes(
         target: &Target,
+        owner: &Owner,
         batch: &mut Batch,
         orphans: &mut Vec<Sent>,
     ) -> Result<Option<(PrimaryKey, BinaryArray)>> {
@@ -117,7 +119,12 @@ impl TableWriter {
         let (committer, key) = (&group.committer, changes.key.clone());
         let finished = if changes.net.needs_stored_rows() {
             let (_turn, mut index) = (committer.turn().await, group.index.lock().await);
-            let index = RowIndex::of(&mut index, &key, &committer.contents, &committer.load().await?.metadata).await?;
+            let table = committer.load().await?;
+            // A successor may have deleted the rows since, and a zombie would reject their updates.
+            if !Ledger::read(&table.metadata, &target.key.property)?.is_live(owner) {
+                return Err(Error::fenced());
+            }
+            let index = RowIndex::of(&mut index, &key, &committer.contents, &table.metadata).await?;
             orphans.extend(changes.refuse_orphans(Some(index))?);
             changes.finish(&fit.mapping, Some(index), &committer.contents).await?
         } else {
@@ -227,7 +234,11 @@ impl Writer for TableWriter {
         let Some(Batch { files, changes, .. }) = &self.batch else { return 0.0 };
         files.memory_share()
             + changes.as_ref().map_or(0, |changes| changes.net.memory_size()) as f64
-                / self.target.settings.config.memory.0 as f64
+                / BUDGET.allowance(self.target.settings.config.worker_memory.0 as usize) as f64
+    }
+
+    fn interval(&self) -> Duration {
+        self.target.settings.config.commit_interval.0
     }
 
     fn due(&self) -> Option<Due> {
@@ -237,7 +248,9 @@ impl Writer for TableWriter {
     async fn send(&mut self) -> Result<Vec<Sent>> {
         let mut refused = self.refusals.take();
         if let Some(batch) = &mut self.batch {
-            batch.replaced = Self::write_changes(&self.target, batch, &mut refused).await.at(self.target.place())?;
+            batch.replaced = Self::write_changes(&self.target, &self.author.owner, batch, &mut refused)
+                .await
+                .at(self.target.place())?;
         }
         Ok(refused)
     }

@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher, RandomState};
 use foldhash::HashSet;
 use landfall_core::config::Size;
 use landfall_core::error::{Error, Result};
+use landfall_core::memory::{BUDGET, KeyMemory};
 
 /// A hash table that grows needs its old memory and the new at once, so no single one may be large.
 const SHARDS: usize = 256;
@@ -61,6 +62,7 @@ pub struct KeyIndex<P> {
     /// A table's deletes name places and not keys, so these rows may still be in the maps above.
     deleted: HashSet<P>,
     limit: Size,
+    in_budget: KeyMemory,
 }
 
 impl<P: Copy + Eq + Hash> KeyIndex<P> {
@@ -72,6 +74,7 @@ impl<P: Copy + Eq + Hash> KeyIndex<P> {
             twins: ByDigest::default(),
             deleted: HashSet::default(),
             limit,
+            in_budget: BUDGET.key_memory(),
         }
     }
 
@@ -140,6 +143,7 @@ impl<P: Copy + Eq + Hash> KeyIndex<P> {
 
     /// Fails if it takes more than its limit.
     pub fn check_memory(&mut self) -> Result<()> {
+        self.in_budget.set(self.memory() as usize)?;
         if self.memory() > self.limit.0 {
             self.shards.iter_mut().for_each(HashMap::shrink_to_fit);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::BooleanArray;
 use indexmap::{Equivalent, IndexMap};
 use landfall_core::error::Result;
+use landfall_core::memory::BUDGET;
 use landfall_core::record::Rows;
 use landfall_formats::file::Room;
 
@@ -125,8 +126,10 @@ impl<K: Hash + Eq, S: Series> OpenFiles<K, S> {
         Ok(rows.len())
     }
 
-    /// Sends rows on to the store until it holds at most `memory` bytes. If it cannot, it is full.
+    /// Sends rows on to the store until it holds at most `memory` bytes, or fewer while the process is short. If it cannot,
+    /// it is full.
     pub async fn make_room(&mut self, memory: usize) -> Result<()> {
+        let memory = BUDGET.allowance(memory);
         let open = self.slots.values().filter_map(|slot| slot.open.as_ref());
         let (footers, pinned) =
             open.fold((0, 0), |(footers, pinned), file| (footers + file.encoder.footer(), pinned + file.pinned()));
@@ -157,10 +160,11 @@ impl<K: Hash + Eq, S: Series> OpenFiles<K, S> {
         each(self.slots.values_mut().filter(|slot| !slot.waiting.is_empty()), spill).await.map(drop)
     }
 
-    /// The bytes that it has in memory.
-    pub fn held(&self) -> usize {
+    /// How much it holds of what a writer with that `memory` may use, where 1 is all.
+    pub fn share_of(&self, memory: usize) -> f64 {
         let open = self.slots.values().filter_map(|slot| slot.open.as_ref());
-        self.backlog.bytes() + open.map(|file| file.encoder.held() + file.pinned()).sum::<usize>()
+        let held = self.backlog.bytes() + open.map(|file| file.encoder.held() + file.pinned()).sum::<usize>();
+        held as f64 / BUDGET.allowance(memory) as f64
     }
 
     fn streamed(&mut self) -> impl Iterator<Item = &mut Slot<S>> {

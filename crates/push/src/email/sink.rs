@@ -5,6 +5,7 @@
 use std::num::NonZeroU16;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -210,8 +211,12 @@ impl Writer for MailWriter {
         self.digest.as_ref().is_some_and(Digest::is_full)
     }
 
+    fn interval(&self) -> Duration {
+        self.mailer.settings.digest.0
+    }
+
     fn due(&self) -> Option<Due> {
-        Some(Due::commit(self.since? + self.mailer.settings.digest.0))
+        Some(Due::commit(self.since? + self.interval()))
     }
 
     async fn send(&mut self) -> Result<Vec<Sent>> {

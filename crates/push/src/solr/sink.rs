@@ -18,6 +18,7 @@ use landfall_api::sink::{ConsumerGroup, Guarantee, Identity, Input, Sink, SinkPl
 use landfall_api::writer::Writer;
 use landfall_core::config::Interval;
 use landfall_core::error::{Error, Locate, Result};
+use landfall_core::record::changes::Op;
 use landfall_core::record::schema::TIMESTAMP;
 use landfall_core::record::timestamp::MILLI;
 use landfall_core::record::{Account, Positions, Reads, Rows, Timestamp};
@@ -139,7 +140,10 @@ impl SinkPlan for SolrPlan {
         let mut rows = self.selection.apply(rows, account)?;
         // Solr would take an update that sets no field for a whole document.
         if let Some(changes) = rows.changes.clone().filter(|_| rows.columns.num_columns() > 1) {
-            let sets = |row: usize| (1..rows.columns.num_columns()).any(|column| !changes.is_absent(column, row));
+            let sets = |row: usize| {
+                changes.op(row) == Op::Insert
+                    || (1..rows.columns.num_columns()).any(|column| !changes.is_absent(column, row))
+            };
             account.filter(
                 (0..rows.len()).filter(|&row| !sets(row)).map(|row| rows.origin(row)),
                 "it changes none of the fields",

@@ -19,6 +19,7 @@ use landfall_api::writer::{CommitKind, Due, Writer};
 use landfall_api::{Client, Limits, topic_id};
 use landfall_core::clock;
 use landfall_core::error::{Error, Locate, Result};
+use landfall_core::memory::{BUDGET, KeyMemory};
 use landfall_core::record::{Account, Offsets, Partition, Positions, Rows};
 use tokio::time::Instant;
 
@@ -112,6 +113,7 @@ impl Sink for KeepStateSink {
             since: None,
             is_at_end: false,
             memory_size: 0,
+            in_budget: BUDGET.key_memory(),
         };
         let ends = writer.restore().await?;
         let positions = writer.reconcile(claim.copy.clone());
@@ -152,6 +154,7 @@ struct KeepStateWriter {
     is_at_end: bool,
     /// Its part of the sink's.
     memory_size: usize,
+    in_budget: KeyMemory,
 }
 
 impl KeepStateWriter {
@@ -200,7 +203,9 @@ impl KeepStateWriter {
         let (all, limit) = (&self.sink.memory_size, self.sink.plan.topics.state.settings.max_memory);
         let own = self.shards.values().map(|shard| shard.table.memory_size()).sum();
         let growth = usize::wrapping_sub(own, std::mem::replace(&mut self.memory_size, own));
-        (all.fetch_add(growth, Ordering::Relaxed).wrapping_add(growth) as u64 <= limit.0).then_some(()).ok_or_else(|| {
+        let bytes = all.fetch_add(growth, Ordering::Relaxed).wrapping_add(growth) as u64;
+        self.in_budget.set(own)?;
+        (bytes <= limit.0).then_some(()).ok_or_else(|| {
             Error::halt(format_args!(
                 "its keys take more than `max_memory`, which is {limit}. Raise that, run more processes, or keep keys \
                  for less long, as with `ttl`; nothing is lost"
@@ -257,8 +262,12 @@ impl Writer for KeepStateWriter {
         self.since.is_none()
     }
 
+    fn interval(&self) -> Duration {
+        self.sink.plan.topics.state.settings.commit_interval.0
+    }
+
     fn due(&self) -> Option<Due> {
-        let interval = self.since.map(|since| since + self.sink.plan.topics.state.settings.commit_interval.0);
+        let interval = self.since.map(|since| since + self.interval());
         let waits = self.shards.values().any(|shard| !shard.table.is_empty());
         let idle_check = self.idle_checks.as_ref().filter(|_| waits).map(|idle_checks| idle_checks.due);
         let timer = self.shards.values().filter_map(Shard::due).min();

@@ -120,7 +120,7 @@ impl Writer for RepartitionWriter {
         self.sender.is_full()
     }
 
-    fn due(&self) -> Option<Due> {
+    fn interval(&self) -> Duration {
         let state = &self.plan.topics.state;
         let interval = state.settings.commit_interval.0;
         let linger = match state.kind {
@@ -128,7 +128,11 @@ impl Writer for RepartitionWriter {
             Kind::Totals { .. } => (interval / 5).clamp(LINGER, LONGEST_LINGER),
             _ => LINGER,
         };
-        Some(Due::commit(self.since? + linger.min(interval)))
+        linger.min(interval)
+    }
+
+    fn due(&self) -> Option<Due> {
+        Some(Due::commit(self.since? + self.interval()))
     }
 
     async fn commit(&mut self, positions: &Positions, _: CommitKind) -> Result<()> {

@@ -1,9 +1,9 @@
 //! Moving and forgetting positions by hand, while the pipeline is stopped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use landfall_api::claims::{Claim, Owner, Trust, standing};
-use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
+use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata, Stop};
 use landfall_api::sink::{Guarantee, Sink};
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
 use landfall_api::topic_id;
@@ -194,6 +194,28 @@ impl StoredOffsets<'_> {
         self.overwrite(groups).await
     }
 
+    /// Lets a sink go on with a table that has stopped alone at a truncate. `table` is as `_type` has it.
+    pub async fn resume(&self, sink: &str, table: &str) -> Result<()> {
+        check_sink_names(&[sink.to_owned()], &Vec::from_iter(self.topology.sinks.keys().map(String::as_str)))?;
+        self.refuse_while_running().await?;
+        let (mut groups, mut others) = (self.groups.clone(), BTreeSet::new());
+        for record in groups.values_mut().flat_map(BTreeMap::values_mut) {
+            record.edit_stops(sink, |stops| {
+                stops.retain(|stop| stop.table() != Some(table));
+                others.extend(stops.iter().filter_map(Stop::table).map(str::to_owned));
+            });
+        }
+        if groups == self.groups {
+            let stopped = if others.is_empty() {
+                "none has".to_owned()
+            } else {
+                format!("these have: {}", Vec::from_iter(others).join(", "))
+            };
+            return Err(Error::setup(format_args!("the table `{table}` has not stopped in `{sink}`; {stopped}")));
+        }
+        self.overwrite(groups).await
+    }
+
     async fn overwrite(&self, groups: BTreeMap<String, GroupMetadata>) -> Result<()> {
         for (group, records) in groups.iter().filter(|(group, records)| self.groups[*group] != **records) {
             let kafka = self.topology.kafka.as_ref();
@@ -222,6 +244,9 @@ fn enter(
         (Some(placed), _) if is_own_group => {
             record.isolated.remove(task);
             record.outputs.remove(task);
+            // A table that has stopped alone waits for `resume`, unless its truncate is to be read again.
+            let stays = |stop: &Stop| matches!(stop, Stop::Truncated { offset, .. } if *offset < placed.next);
+            record.edit_stops(task, |stops| stops.retain(stays));
             if record.sinks.insert(task.to_owned(), placed.clone()).is_some_and(|was| placed.next < was.next) {
                 // It reads those records afresh, so the stage's letters about them no longer hold it back.
                 record.joined.remove(task);

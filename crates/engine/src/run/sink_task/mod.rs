@@ -4,10 +4,11 @@
 //! the writer is dropped with all that it has not committed, the sink is opened again, and reading
 //! goes back to the positions that it then reports.
 
+mod growth;
 mod stop;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -68,6 +69,8 @@ struct Open<'a> {
     moved_at: Option<Instant>,
     /// The refused rows that `positions` do not show yet.
     refused: BTreeMap<Partition, u64>,
+    /// The new partitions whose keys have been looked for in the others.
+    compared: BTreeSet<Partition>,
 }
 
 impl<'a> SinkTask<'a> {
@@ -169,11 +172,12 @@ impl<'a> SinkTask<'a> {
                 Outlet::Tables(Box::new(tables))
             }
         };
-        Ok(Open { outlet, positions, moved_at: None, refused: BTreeMap::new() })
+        Ok(Open { outlet, positions, moved_at: None, refused: BTreeMap::new(), compared: BTreeSet::new() })
     }
 
     async fn drive(&mut self, open: &mut Open<'a>) -> Result<()> {
         self.note(&open.positions);
+        open.positions.keys().for_each(|partition| self.report_stopped_tables(partition));
         self.inbox.reset(Some(
             open.positions.iter().map(|(partition, position)| (partition.clone(), position.next)).collect(),
         ));
@@ -223,6 +227,8 @@ impl<'a> SinkTask<'a> {
             if !open.outlet.is_clean() && open.outlet.is_full() {
                 self.commit(open, CommitKind::Regular).await?;
             }
+            // No one waits for dead letters.
+            self.inbox.pace(open.outlet.interval().filter(|_| matches!(self.plan.feed, Feed::Rows { .. })));
             self.meter.worked(woke_at.elapsed());
             activity.update(open.outlet.table_names(), open.outlet.waits());
             tokio::select! { biased;

@@ -23,7 +23,7 @@ impl<'a> SinkTask<'a> {
         span: Range<i64>,
         rows: &[Rows],
     ) -> Result<()> {
-        let Some((offset, error)) = self.find_stop(flow, &span)? else {
+        let Some((offset, error)) = self.find_stop(open, flow, &span).await? else {
             return self.write_all(open, flow, span, rows).await;
         };
         self.write_all(open, flow, span.start..offset, rows).await?;
@@ -40,13 +40,21 @@ impl<'a> SinkTask<'a> {
         if let (Some(node), Outlet::One(Some(writer), _)) = (self.plan.event_time, &mut open.outlet) {
             writer.observe_time(&flow.step(node).rows[0].within(&span))?;
         }
+        let has_stops = !self.committer.stops(&self.plan.name, &flow.source.partition).is_empty();
+        let allowed = |(place, rows): (usize, &Rows)| self.before_stop(flow, flow.record_type(place), rows);
+        let allowed = has_stops.then(|| Vec::from_iter(rows.iter().enumerate().map(allowed)));
         let shares = self.share_out(open, flow, &span).await?;
         let mut rest = span;
         while !rest.is_empty() {
             let done = rest.start..match &mut open.outlet {
                 Outlet::Tables(tables) => tables.write(&shares, &rest).await?,
-                Outlet::One(..) => self.write_run(open, flow, &rest, rows).await?,
+                Outlet::One(..) => self.write_run(open, flow, &rest, allowed.as_deref().unwrap_or(rows)).await?,
             };
+            if let (Feed::Rows { path }, true) = (&self.plan.feed, has_stops) {
+                for sent in self.withheld(flow, rows, &done)? {
+                    self.set_aside(open, path[0], sent).await?;
+                }
+            }
             if self.plan.routing != Routing::ByTable {
                 self.owe_letters(flow, &done).await?;
             }
@@ -75,7 +83,10 @@ impl<'a> SinkTask<'a> {
         let (Outlet::Tables(tables), Feed::Rows { path }) = (&mut open.outlet, &self.plan.feed) else {
             return Ok(Vec::new());
         };
-        let shares = shares(flow, path[0], &self.plan.sink, span)?;
+        let mut shares = shares(flow, path[0], &self.plan.sink, span)?;
+        for Share { target, rows } in &mut shares {
+            *rows = self.before_stop(flow, &target.part.record_type, rows);
+        }
         if tables.outdate(&shares) {
             self.commit(open, CommitKind::Regular).await?;
         }

@@ -38,6 +38,10 @@ pub fn mismatch(problem: impl std::fmt::Display) -> Fault {
     Fault::new(format_args!("the value does not match its Avro schema: {problem}"))
 }
 
+pub fn as_text(bytes: &[u8]) -> Result<&str, Fault> {
+    simdutf8::basic::from_utf8(bytes).map_err(|_| mismatch("a string is not valid UTF-8"))
+}
+
 impl<'a> Datum<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, depth: 0, allowance: (bytes.len() * 16 + (1 << 16)).min(MAX_RECORD_BYTES) }
@@ -51,7 +55,7 @@ impl<'a> Datum<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn long(&mut self) -> Result<i64, Fault> {
         zigzag(&mut self.bytes).ok_or_else(|| mismatch("it ends early, or a number is too long"))
     }
@@ -61,12 +65,13 @@ impl<'a> Datum<'a> {
         self.bytes.split_off(..length).ok_or_else(|| mismatch("it ends early"))
     }
 
+    #[inline]
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
         self.take(N)?.try_into().map_err(mismatch)
     }
 
     /// Bytes behind their length.
-    #[inline]
+    #[inline(always)]
     pub fn sized(&mut self) -> Result<&'a [u8], Fault> {
         let length = usize::try_from(self.long()?).map_err(|_| mismatch("a length is negative"))?;
         self.take(length)
@@ -74,11 +79,11 @@ impl<'a> Datum<'a> {
 
     #[inline]
     pub fn text(&mut self) -> Result<&'a str, Fault> {
-        simdutf8::basic::from_utf8(self.sized()?).map_err(|_| mismatch("a string is not valid UTF-8"))
+        self.sized().and_then(as_text)
     }
 
     /// The branch of a union, or the symbol of an enum.
-    #[inline]
+    #[inline(always)]
     pub fn choose<'c, T>(&mut self, choices: &'c [T]) -> Result<&'c T, Fault> {
         let index = self.long()?;
         let choice = usize::try_from(index).ok().and_then(|index| choices.get(index));
@@ -157,7 +162,7 @@ impl<'a> Datum<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn scalar<'s>(&mut self, kind: &'s Type) -> Result<Scalar<'s>, Fault>
     where
         'a: 's,
@@ -197,7 +202,7 @@ pub fn is_variable_decimal(record: &Record) -> bool {
 
 impl Scalar<'_> {
     /// A numeric column gets a time in the unit `wanted`, or else as it was written.
-    #[inline]
+    #[inline(always)]
     pub fn push(self, wanted: Option<Epoch>, column: &mut Column) -> Result<(), Fault> {
         match (self, column.data_type()) {
             (Self::Null, _) => column.push_null(),

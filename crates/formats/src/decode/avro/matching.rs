@@ -49,6 +49,7 @@ impl<'a> Versions<'a> {
                 Route::Json(branch.clone(), (self.written.records(old).len() > 1).then(|| record.name().to_owned()))
             }
             (Type::Array(_) | Type::Map(_), _) => Route::Json(branch.clone(), None),
+            (Type::String, _) if column.takes_any_text() => Route::Text,
             _ => {
                 let units = Vec::from_iter(now.filter_map(|branch| branch.logical()?.unit()));
                 Route::Scalar(branch.clone(), if let [only] = units[..] { Some(only) } else { None })

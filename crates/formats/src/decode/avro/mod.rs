@@ -3,6 +3,8 @@
 mod columns;
 mod container;
 mod datum;
+#[cfg(test)]
+mod datum_tests;
 mod file;
 mod fingerprint;
 mod json;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde_json::Value;
 
-use super::datum::Datum;
+use super::datum::{Datum, as_text};
 use super::json;
 use super::sample::Sample;
 use super::schema::{AvroSchema, Type};
@@ -17,6 +17,8 @@ use crate::decode::time::Epoch;
 pub enum Route {
     /// A numeric column holds a time in the newest version's unit, so that it does not mix several.
     Scalar(Type, Option<Epoch>),
+    /// A string whose column takes any text.
+    Text,
     VariableDecimal,
     /// An array, a map or a record whose column is none. With a name, it is the only member of an object.
     Json(Type, Option<String>),
@@ -55,9 +57,32 @@ impl Fallback {
 }
 
 impl Route {
+    #[inline(never)]
     pub fn push(&self, schema: &AvroSchema, datum: &mut Datum<'_>, column: &mut Column) -> Result<(), Fault> {
-        match self {
+        self.push_inline(schema, datum, column)
+    }
+
+    /// A record's plain field costs no call, also if it may be null.
+    #[inline(always)]
+    fn push_inline(&self, schema: &AvroSchema, datum: &mut Datum<'_>, column: &mut Column) -> Result<(), Fault> {
+        match if let Self::Union(routes) = self { datum.choose(routes)? } else { self } {
             Self::Scalar(kind, wanted) => datum.scalar(kind)?.push(*wanted, column),
+            Self::Text => {
+                let bytes = datum.sized()?;
+                if !bytes.is_ascii() {
+                    as_text(bytes)?;
+                }
+                column.push_variable(bytes);
+                Ok(())
+            }
+            nested => nested.push_nested(schema, datum, column),
+        }
+    }
+
+    #[inline(never)]
+    fn push_nested(&self, schema: &AvroSchema, datum: &mut Datum<'_>, column: &mut Column) -> Result<(), Fault> {
+        match self {
+            Self::Scalar(..) | Self::Text | Self::Union(_) => self.push(schema, datum, column),
             Self::VariableDecimal => datum.variable_decimal()?.push(None, column),
             Self::Json(kind, name) => {
                 let (mut text, mut write) =
@@ -72,7 +97,6 @@ impl Route {
                     Err(column.misfit(&text.0, ""))
                 }
             }
-            Self::Union(routes) => datum.choose(routes)?.push(schema, datum, column),
             Self::Array(route) => {
                 datum.each(|datum| column.item(|item| route.push(schema, datum, item))).map(|()| column.end_array())
             }
@@ -86,7 +110,7 @@ impl Route {
                 for step in fields {
                     match step {
                         Step::Member(member, route) => {
-                            column.member(*member, |member| route.push(schema, datum, member))?
+                            column.member(*member, |member| route.push_inline(schema, datum, member))?
                         }
                         Step::Skip(kind) => datum.skip(schema, kind)?,
                     }

@@ -1,7 +1,11 @@
 //! The keys of `spout.changes`.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::ddl::is_ghost;
 
 /// The program that wrote the changes.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -25,9 +29,12 @@ pub enum ChangeFormat {
 pub struct Settings {
     /// The columns that tell the rows apart; by default, the fields of each record's key.
     pub(super) primary_key: Option<Vec<String>>,
+    /// For Maxwell, Canal and GoldenGate without `schema`: the `primary_key` of single tables, each named as in `tables`.
+    #[serde(default)]
+    pub(super) primary_keys: BTreeMap<String, Vec<String>>,
     /// For Maxwell, Canal and GoldenGate: the tables to read, each as `table` or `database.table`; by default, all.
     pub(super) tables: Option<Vec<String>>,
-    /// What becomes of a truncate, or of the dropping of a table.
+    /// What becomes of a truncate, or of a statement that drops or renames a table, or drops a partition or a database.
     #[serde(default)]
     pub(super) truncates: Truncates,
     /// For Debezium's events, flattened or not: its `unavailable.value.placeholder`, which stands for a large value that has not changed.
@@ -65,10 +72,17 @@ impl ChangeFormat {
 impl Settings {
     /// `table` has its database before it.
     pub(super) fn wants(&self, table: &str) -> bool {
-        let is_named = |name: &String| {
-            let (name, table) = (name.trim().to_lowercase(), table.to_lowercase());
-            table.strip_suffix(&name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-        };
-        self.tables.as_ref().is_none_or(|names| names.iter().any(is_named))
+        self.tables.as_ref().map_or(!is_ghost(table), |names| names.iter().any(|name| is_named(table, name)))
     }
+
+    /// The primary key that the user has chosen for it.
+    pub(super) fn key_of(&self, table: &str) -> Option<&Vec<String>> {
+        let own = self.primary_keys.iter().filter(|(name, _)| is_named(table, name)).max_by_key(|(name, _)| name.len());
+        own.map(|(_, key)| key).or(self.primary_key.as_ref())
+    }
+}
+
+fn is_named(table: &str, name: &str) -> bool {
+    let (name, table) = (name.trim().to_lowercase(), table.to_lowercase());
+    table.strip_suffix(&name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }

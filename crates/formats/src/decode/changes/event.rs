@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use landfall_core::record::changes::Op;
-use landfall_core::record::text::excerpt;
 
+use super::ddl::{Truncated, truncated_by};
 use super::object::{Object, items, text_of};
 use super::placeholder::Placeholder;
+use super::rules::{DELETED, check_debezium_notice, debezium_op, missing, unknown, upsert_op};
 use crate::decode::fault::Fault;
 
 /// A heartbeat, the mark of a transaction, or a change of schema has no changes.
@@ -17,6 +18,8 @@ pub struct Event<'a> {
     /// The primary key's columns, if it lists them.
     pub key: Option<Vec<String>>,
     pub changes: Vec<RowChange<'a>>,
+    /// Instead of `changes`.
+    pub truncated: Vec<Truncated>,
 }
 
 /// Its rows are JSON objects.
@@ -25,43 +28,52 @@ pub struct RowChange<'a> {
     /// As the change leaves it, or as it was if it is deleted.
     pub row: Option<Cow<'a, str>>,
     pub before: Option<Cow<'a, str>>,
-    /// Whether a column that `row` lacks is unchanged, rather than null.
-    pub is_partial: bool,
+    pub omitted: Omitted,
+}
+
+/// What has become of a column that a change's row lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Omitted {
+    Null,
+    Unchanged,
+    /// It is unchanged, unless it has an old value. Then it is null, which Maxwell can be set to leave out. But if the row
+    /// lacks even its key, the old values are a minimal row image, and name no change.
+    UnlessOld,
 }
 
 impl<'a> RowChange<'a> {
     pub fn whole(op: Op, row: Option<&'a str>) -> Self {
         let row = row.map(Cow::Borrowed);
-        Self { op, before: row.clone().filter(|_| op == Op::Delete), row, is_partial: false }
+        Self { op, before: row.clone().filter(|_| op == Op::Delete), row, omitted: Omitted::Null }
     }
 
     /// From the new row, and the old values of the columns that have changed.
     fn from_old_values(row: &'a str, old: Option<&'a str>) -> Result<Self, Fault> {
         let old = old.filter(|&old| old != "null").map(Object::parse).transpose()?.unwrap_or_default();
-        let mut after = Object::parse(row)?;
-        let before = after.clone().overlaid(&old).spell();
-        // Maxwell can be set to leave nulls out.
-        let nulled = Vec::from_iter(old.0.into_iter().filter(|(name, _)| !after.has(name)));
-        let row = if nulled.is_empty() {
-            row.into()
-        } else {
-            nulled.into_iter().for_each(|(name, _)| after.set(name, "null"));
-            after.spell().into()
-        };
-        Ok(Self { op: Op::Update, row: Some(row), before: Some(before.into()), is_partial: true })
+        let before = Object::parse(row)?.overlaid(&old).spell();
+        Ok(Self { op: Op::Update, row: Some(row.into()), before: Some(before.into()), omitted: Omitted::UnlessOld })
+    }
+}
+
+impl Event<'_> {
+    fn truncate(table: Option<String>) -> Self {
+        Self { truncated: vec![Truncated::Table(table.unwrap_or_default())], ..Self::default() }
+    }
+
+    /// A statement of MySQL's, which truncates what its text says, and also those that the record `names`.
+    fn statement(event: &Object<'_>, names: impl IntoIterator<Item = Truncated>) -> Self {
+        let [sql, database] = ["sql", "database"].map(|name| event.text(name).unwrap_or_default());
+        let truncated = truncated_by(&sql, &database).map(|found| found.into_iter().chain(names).collect());
+        Self { truncated: truncated.unwrap_or_default(), ..Self::default() }
     }
 }
 
 fn required<'a>(event: &Object<'a>, name: &str) -> Result<&'a str, Fault> {
-    event.get(name).ok_or_else(|| Fault::new(format_args!("the change has no `{name}`")))
+    event.get(name).ok_or_else(|| missing(name))
 }
 
 fn not_of(program: &str, name: &str) -> Fault {
     Fault::new(format_args!("it has no `{name}`, so it is no change that {program} wrote; check `spout.changes`"))
-}
-
-pub fn unknown(name: &str, value: &str) -> Fault {
-    Fault::new(format_args!("`{}` is no known `{name}`", excerpt(value)))
 }
 
 fn names(list: Option<&str>) -> Option<Vec<String>> {
@@ -73,29 +85,6 @@ fn qualified(event: &Object<'_>) -> Option<String> {
     Some(event.text("database").map_or_else(|| table.to_string(), |database| format!("{database}.{table}")))
 }
 
-/// `None` for a message that an application has put in the log.
-pub fn debezium_op(op: &str) -> Result<Option<Op>, Fault> {
-    Ok(Some(match op {
-        "c" => Op::Insert,
-        "r" => Op::Snapshot,
-        "u" => Op::Update,
-        "d" => Op::Delete,
-        "t" => Op::Truncate,
-        "m" => return Ok(None),
-        other => return Err(unknown("op", other)),
-    }))
-}
-
-/// For a record without `op`, which has `count` fields: fails unless it is one of Debezium's that are about no row.
-pub fn check_debezium_notice(has: impl Fn(&str) -> bool, count: usize) -> Result<(), Fault> {
-    let is_heartbeat = has("ts_ms") && count == 1;
-    let is_of_transaction = has("status") && has("id") && has("event_count");
-    if is_heartbeat || is_of_transaction || has("ddl") || has("tableChanges") {
-        return Ok(());
-    }
-    Err(Fault::new("it has no `op`; if Debezium's events were flattened, read them as `upsert`"))
-}
-
 pub fn debezium<'a>(event: &Object<'a>, placeholder: &Placeholder) -> Result<Event<'a>, Fault> {
     let Some(op) = event.text("op") else {
         return check_debezium_notice(|name| event.has(name), event.0.len()).map(|()| Event::default());
@@ -103,24 +92,12 @@ pub fn debezium<'a>(event: &Object<'a>, placeholder: &Placeholder) -> Result<Eve
     let Some(op) = debezium_op(&op)? else { return Ok(Event::default()) };
     let before = event.get("before").map(|before| placeholder.remove_from(before)).transpose()?;
     let row = match op {
-        Op::Truncate => None,
+        Op::Truncate => return Ok(Event::truncate(None)),
         Op::Delete => before.clone(),
         _ => Some(placeholder.remove_from(required(event, "after")?)?),
     };
-    let is_partial = !op.removes() && matches!(row, Some(Cow::Owned(_)));
-    Ok(Event { changes: vec![RowChange { op, row, before, is_partial }], ..Event::default() })
-}
-
-/// For a column of `primary_key` that the record's key lacks. Outside its replica identity, PostgreSQL's `before` has such
-/// a value in place of each that cannot be null, and a delete would remove another row.
-pub fn check_deleted_key(name: &str, value: &str) -> Result<(), Fault> {
-    if !matches!(value, "" | "0" | "0.0" | "false") {
-        return Ok(());
-    }
-    Err(Fault::new(format_args!(
-        "`{name}` is not in the record's key, and the delete's `{value}` may stand for a value that the database has not \
-         logged; make it part of Debezium's `message.key.columns` and of the table's replica identity"
-    )))
+    let omitted = if matches!(row, Some(Cow::Owned(_))) { Omitted::Unchanged } else { Omitted::Null };
+    Ok(Event { changes: vec![RowChange { op, row, before, omitted }], ..Event::default() })
 }
 
 pub fn maxwell<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
@@ -131,11 +108,21 @@ pub fn maxwell<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
         "bootstrap-insert" => whole(Op::Snapshot)?,
         "delete" => whole(Op::Delete)?,
         "update" => Some(RowChange::from_old_values(required(event, "data")?, event.get("old"))?),
-        "table-drop" => Some(RowChange::whole(Op::Truncate, None)),
+        "table-drop" => return Ok(Event::statement(event, qualified(event).map(Truncated::Table))),
+        "database-drop" => {
+            return Ok(Event::statement(event, event.text("database").map(|name| Truncated::Database(name.into()))));
+        }
+        "table-alter" => {
+            let name = |side: &str| qualified(&Object::parse(event.get(side)?).ok()?);
+            let renamed = name("old").zip(name("def")).filter(|(old, new)| old != new);
+            return Ok(Event::statement(event, renamed.into_iter().flat_map(<[_; 2]>::from).map(Truncated::Table)));
+        }
+        "table-create" => return Ok(Event::statement(event, None)),
         _ if ["bootstrap-", "table-", "database-", "heartbeat"].iter().any(|start| kind.starts_with(start)) => None,
         other => return Err(unknown("type", other)),
     };
-    Ok(Event { table: qualified(event), key: names(event.get("primary_key_columns")), changes: Vec::from_iter(change) })
+    let key = names(event.get("primary_key_columns"));
+    Ok(Event { table: qualified(event), key, changes: Vec::from_iter(change), ..Event::default() })
 }
 
 pub fn canal<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
@@ -143,8 +130,8 @@ pub fn canal<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
     let rows = || items(required(event, "data")?);
     let whole = |op| Ok::<_, Fault>(Vec::from_iter(rows()?.into_iter().map(|row| RowChange::whole(op, Some(row)))));
     let changes = match &*kind {
-        "TRUNCATE" | "ERASE" => vec![RowChange::whole(Op::Truncate, None)],
-        _ if event.get("isDdl") == Some("true") => Vec::new(),
+        "TRUNCATE" | "ERASE" | "RENAME" => return Ok(Event::statement(event, qualified(event).map(Truncated::Table))),
+        _ if event.get("isDdl") == Some("true") => return Ok(Event::statement(event, None)),
         "INSERT" => whole(Op::Insert)?,
         "INIT" => whole(Op::Snapshot)?,
         "DELETE" => whole(Op::Delete)?,
@@ -154,39 +141,40 @@ pub fn canal<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
             rows.map(|(index, row)| RowChange::from_old_values(row, old.get(index).copied()))
                 .collect::<Result<_, _>>()?
         }
-        _ if event.get("data").is_none() => Vec::new(),
+        _ if event.get("data").is_none() => return Ok(Event::statement(event, None)),
         other => return Err(unknown("type", other)),
     };
-    Ok(Event { table: qualified(event), key: names(event.get("pkNames")), changes })
+    Ok(Event { table: qualified(event), key: names(event.get("pkNames")), changes, ..Event::default() })
 }
 
 pub fn goldengate<'a>(event: &Object<'a>) -> Result<Event<'a>, Fault> {
     let kind = event.text("op_type").ok_or_else(|| not_of("GoldenGate", "op_type"))?.to_uppercase();
+    let table = event.text("table").map(Cow::into_owned);
     let change = match &*kind {
         "I" => RowChange::whole(Op::Insert, Some(required(event, "after")?)),
         "D" => RowChange::whole(Op::Delete, event.get("before")),
-        "T" => RowChange::whole(Op::Truncate, None),
+        "T" => return Ok(Event::truncate(table)),
         "U" => {
             let (before, after) = (event.get("before"), Object::parse(required(event, "after")?)?);
             let row = before.map(Object::parse).transpose()?.unwrap_or_default().overlaid(&after).spell();
-            RowChange { op: Op::Update, row: Some(row.into()), before: before.map(Cow::Borrowed), is_partial: true }
+            RowChange {
+                op: Op::Update,
+                row: Some(row.into()),
+                before: before.map(Cow::Borrowed),
+                omitted: Omitted::Unchanged,
+            }
         }
         other => return Err(unknown("op_type", other)),
     };
-    let table = event.text("table").map(Cow::into_owned);
-    Ok(Event { table, key: names(event.get("primary_keys")), changes: vec![change] })
+    Ok(Event { table, key: names(event.get("primary_keys")), changes: vec![change], ..Event::default() })
 }
 
-/// The field by which Debezium's `ExtractNewRecordState` can mark a delete.
-pub const DELETED: &str = "__deleted";
-
-/// Debezium's events keep their placeholders when they are flattened.
 pub fn upsert<'a>(row: &'a str, placeholder: &Placeholder) -> Result<Event<'a>, Fault> {
-    let is_deleted = matches!(Object::parse(row)?.get(DELETED), Some("true" | "\"true\""));
-    let change = match placeholder.remove_from(row)? {
-        row if is_deleted => RowChange { op: Op::Delete, row: None, before: Some(row), is_partial: false },
-        row @ Cow::Owned(_) => RowChange { op: Op::Update, row: Some(row), before: None, is_partial: true },
-        _ => RowChange::whole(Op::Upsert, Some(row)),
+    let (mark, row) = (Object::parse(row)?.get(DELETED), placeholder.remove_from(row)?);
+    let change = match upsert_op(mark.map(|mark| mark.trim_matches('"')), matches!(row, Cow::Owned(_))) {
+        op @ Op::Delete => RowChange { op, row: None, before: Some(row), omitted: Omitted::Null },
+        op @ Op::Update => RowChange { op, row: Some(row), before: None, omitted: Omitted::Unchanged },
+        op => RowChange { op, row: Some(row), before: None, omitted: Omitted::Null },
     };
     Ok(Event { changes: vec![change], ..Event::default() })
 }

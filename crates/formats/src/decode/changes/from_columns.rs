@@ -9,10 +9,12 @@ use landfall_core::error::{Error, Result};
 use landfall_core::record::changes::{Op, spell};
 use landfall_core::record::{Account, Partition, RawBatchBuilder, RawRecord, Rows};
 
-use super::event::{DELETED, check_debezium_notice, check_deleted_key, debezium_op};
 use super::images::{Change, Images};
-use super::keys::{Keys, check_plain_key};
+use super::keys::Keys;
 use super::placeholder::Placeholder;
+use super::rules::{
+    DELETED, check_debezium_notice, check_deleted_key, check_plain_key, debezium_op, missing, upsert_op,
+};
 use crate::decode::json_objects;
 use crate::encode::as_text;
 
@@ -70,20 +72,17 @@ pub async fn debezium(
             Ok(Some(Op::Truncate)) => add(Op::Truncate, Ok(None), None),
             Ok(Some(op @ (Op::Delete | Op::Tombstone))) => {
                 keyless.extend((!has_old_key).then_some((old, record)));
-                let mut row = Ok(Some(old));
-                let in_record = keys.names(record).filter(|_| has_old_key);
-                for (&column, in_record) in key.iter().filter_map(|column| Some((column, in_record.as_ref()?))) {
-                    let name = schema.field(column).name();
-                    if !in_record.iter().any(|own| own.eq_ignore_ascii_case(name))
-                        && let Err(fault) =
-                            check_deleted_key(name, as_text(&columns[column].slice(old as usize, 1))?.value(0))
-                    {
-                        row = Err(fault.to_string());
-                    }
-                }
+                let text = |name: &str| {
+                    let value = columns[schema.index_of(name).ok()?].slice(old as usize, 1);
+                    Some(as_text(&value).ok()?.value(0).to_owned())
+                };
+                let names = key.iter().map(|&column| schema.field(column).name());
+                let checked =
+                    keys.names(record).filter(|_| has_old_key).map(|own| check_deleted_key(names, &own, text));
+                let row = checked.transpose().map(|_| Some(old)).map_err(|fault| fault.to_string());
                 add(op, row, before.is_valid(at).then_some(old));
             }
-            Ok(Some(op)) if after.is_null(at) => add(op, Err("the change has no `after`".to_owned()), None),
+            Ok(Some(op)) if after.is_null(at) => add(op, Err(missing("after").to_string()), None),
             Ok(Some(Op::Update)) if has_old_key && comparators.iter().any(|by| by(at, old as usize).is_ne()) => {
                 add(Op::Delete, Ok(Some(old)), Some(old));
                 add(Op::Insert, Ok(Some(new)), None);
@@ -112,17 +111,14 @@ pub async fn upserts(
         absent.push(found);
     }
     let texts = marks.columns.column_by_name(DELETED).map(as_text).transpose()?;
-    let marked = texts.iter().flatten().zip(marks.origins.values()).filter(|(text, _)| *text == Some("true"));
-    let marked = Vec::from_iter(marked.map(|(_, &record)| record));
+    let mark = |record: u32| {
+        let (texts, row) = (texts.as_ref()?, marks.origins.values().binary_search(&record).ok()?);
+        texts.is_valid(row).then(|| texts.value(row))
+    };
     let all = Vec::from_iter((0..).zip(rows.origins.values().iter().copied()));
     let changes = all.iter().map(|&(row, record): &(u32, u32)| {
-        let op = if marked.binary_search(&record).is_ok() || rows.source.value(record).is_none() {
-            Op::Delete
-        } else if absent.iter().flatten().any(|absent| absent.value(row as usize)) {
-            Op::Update
-        } else {
-            Op::Upsert
-        };
+        let has_placeholder = absent.iter().flatten().any(|absent| absent.value(row as usize));
+        let op = rows.source.value(record).map_or(Op::Delete, |_| upsert_op(mark(record), has_placeholder));
         Change { record, op, row: Ok(Some(row)), before: None }
     });
     let mut changes = Vec::from_iter(changes);

@@ -1,5 +1,6 @@
 //! Changes in JSON. Each image becomes a record of its own, which the spout's `format` then reads as it would any object.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,10 +9,11 @@ use landfall_core::error::Result;
 use landfall_core::record::changes::Op;
 use landfall_core::record::{Account, Partition, RawBatch, RawBatchBuilder, RawRecord};
 
-use super::event::RowChange;
+use super::event::{Omitted, RowChange};
 use super::images::{Change, Images};
-use super::keys::{KeyRow, check_plain_key};
+use super::keys::KeyRow;
 use super::object::{Object, text_of};
+use super::rules::check_plain_key;
 use crate::decode::Decoder;
 use crate::decode::fault::Fault;
 use crate::decode::names::Names;
@@ -63,6 +65,12 @@ impl Drafts {
         self.count - 1
     }
 
+    /// It has an empty image, so that the table gets its decoder even if the batch holds none of its rows.
+    pub fn add_truncate(&mut self, record: u32) {
+        self.image("{}", None);
+        self.changes.push(Draft { record, op: Op::Truncate, rows: [None, None], before: None });
+    }
+
     /// Adds all of a record's changes or none. `key_row` gives the record's own key.
     pub fn add(
         &mut self,
@@ -77,7 +85,7 @@ impl Drafts {
 
     fn add_one(
         &mut self,
-        RowChange { mut op, row, mut before, is_partial }: RowChange<'_>,
+        RowChange { mut op, row, mut before, omitted }: RowChange<'_>,
         context: &Context<'_>,
         key_row: &mut impl FnMut() -> Option<KeyRow>,
     ) -> Result<(), Fault> {
@@ -87,6 +95,10 @@ impl Drafts {
         };
         if row.trim_start().as_bytes().first() != Some(&b'{') {
             Object::parse(&row)?;
+        }
+        let is_partial = omitted != Omitted::Null;
+        if let (Omitted::UnlessOld, Some(old)) = (omitted, &before) {
+            row = with_old_columns(&row, old, context.key)?.map_or(row, Cow::Owned);
         }
         if (op == Op::Upsert || (op == Op::Update && is_partial && before.is_none()))
             && let Some(KeyRow { json, is_plain, .. }) = key_row()
@@ -121,10 +133,9 @@ impl Drafts {
     ) -> Result<(), Fault> {
         let schema = context.schema.as_deref();
         let own_key = before.map(Object::parse).transpose()?.and_then(|row| row.only(context.key));
-        let rows = match (before.zip(own_key), op) {
-            (_, Op::Truncate) => [None, None],
-            (Some((row, key)), _) => [Some(self.image(row, schema)), Some(self.image(&key.spell(), schema))],
-            (None, _) => {
+        let rows = match before.zip(own_key) {
+            Some((row, key)) => [Some(self.image(row, schema)), Some(self.image(&key.spell(), schema))],
+            None => {
                 let key =
                     key_row().ok_or_else(|| Fault::new("it deletes a row, but lacks the values of its primary key"))?;
                 [None, Some(self.image(&key.json, key.schema.as_deref()))]
@@ -157,6 +168,18 @@ impl Drafts {
             self.partial.iter().filter_map(|(image, row)| Some((*places[*image as usize].as_ref().ok()?, &**row)));
         Ok(Images { absent: absent(&rows.columns, partial), changes: changes.collect(), columns: rows.columns })
     }
+}
+
+/// The row with the columns that only `before` has, as [`Omitted::UnlessOld`] says. `None` if there are none.
+fn with_old_columns(row: &str, before: &str, key: &[String]) -> Result<Option<String>, Fault> {
+    let (mut row, Object(mut old)) = (Object::parse(row)?, Object::parse(before)?);
+    old.retain(|(name, _)| !row.has(name));
+    if old.is_empty() {
+        return Ok(None);
+    }
+    let has_key = key.iter().all(|name| row.has(name));
+    old.into_iter().for_each(|(name, value)| row.set(name, if has_key { "null" } else { value }));
+    Ok(Some(row.spell()))
 }
 
 /// For each column, those of the `partial` rows whose objects do not name it.

@@ -18,13 +18,6 @@ pub struct Named {
     pub primary_key: bool,
 }
 
-impl Named {
-    pub fn in_text(pipeline: &str) -> Self {
-        let text = pipeline.to_lowercase();
-        Self { before: text.contains("_before"), primary_key: text.contains("_primary_key") }
-    }
-}
-
 /// An *image* is a row as a record has it, before or after a change.
 pub struct Images {
     pub columns: RecordBatch,
@@ -85,9 +78,21 @@ impl Images {
         let columns = self.columns.columns().iter().map(|values| take(values, &picks, None));
         let origins = good.iter().map(|change| change.record).collect();
         let mut rows = Rows::new(source.clone(), origins, schema.clone(), columns.collect::<Result<_, _>>()?)?;
-        rows.parts.extend(has_parts.then(|| parts.into()));
 
-        let mut changes = Changes::new(good.iter().map(|change| change.op));
+        let is_partial = |row: u32| self.absent.iter().flatten().any(|absent| absent.value(row as usize));
+        // Only a changed key makes a delete and an insert of one record.
+        let op = |(index, change): (usize, &&Change)| match good.get(index + 1) {
+            Some(Change { record, op: Op::Insert, row: Ok(Some(row)), .. })
+                if (change.op, change.record) == (Op::Delete, *record)
+                    && parts[index] + 1 == parts[index + 1]
+                    && is_partial(*row) =>
+            {
+                Op::Rekey
+            }
+            _ => change.op,
+        };
+        let mut changes = Changes::new(good.iter().enumerate().map(op));
+        rows.parts.extend(has_parts.then(|| parts.into()));
         changes.absent.extend(self.absent.iter().map(|absent| {
             let lacks = |(change, row): (&&Change, Option<u32>)| {
                 Some(!change.op.removes() && absent.as_ref()?.value(row? as usize))

@@ -1,5 +1,6 @@
 //! Sorts a batch of JSON records into the changes of each table.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -8,12 +9,16 @@ use landfall_core::record::changes::Op;
 use landfall_core::record::{Account, RawBatch};
 
 use super::config::{ChangeFormat, Truncates};
+use super::ddl::Truncated;
 use super::event::{self, Event, RowChange};
+use super::first_changes::{FirstChange, Place};
 use super::from_json::{Context, Drafts};
 use super::keys::Keys;
 use super::object::{Object, Unwrapped, Unwrapper};
 use super::placeholder::Placeholder;
-use super::tables::{TableId, Tables, is_same_key};
+use super::rules::check_deleted_key;
+use super::tables::{TableId, Tables, is_same_key, key_changed};
+use super::truncates::{affects_any, filled_tables};
 use crate::decode::charset::Charset;
 use crate::decode::fault::Fault;
 use crate::decode::framing::{explained, framed_json};
@@ -47,7 +52,7 @@ impl Sorter<'_> {
         account: &mut Account,
     ) -> Result<Sorted> {
         let (mut sorted, mut envelopes, mut scratch) = (Sorted::new(), Unwrapper::default(), String::new());
-        let (configured, none) = (self.format.settings().primary_key.as_ref(), Arc::<str>::default());
+        let mut noted = HashSet::new();
         for &record in records {
             let topic = &source.address(record).0.topic;
             let read = self.text(source.value(record), &mut scratch).and_then(|text| {
@@ -57,6 +62,10 @@ impl Sorter<'_> {
                 Ok((self.why_unwanted(topic, &event)?, event, schema))
             });
             let (event, schema) = match read {
+                Ok((None, event, _)) if !event.truncated.is_empty() => {
+                    self.truncate(source, record, &event.truncated, &mut sorted, account);
+                    continue;
+                }
                 Ok((None, event, schema)) => (event, schema),
                 Ok((Some(why), ..)) => {
                     account.filter([record], why);
@@ -70,19 +79,29 @@ impl Sorter<'_> {
                     continue;
                 }
             };
-            let id = match (self.grouping, &event.table) {
-                (Grouping::All, _) => (none.clone(), none.clone()),
-                (Grouping::Table, Some(table)) => (topic.clone(), type_name(table).into()),
-                _ => (topic.clone(), none.clone()),
-            };
-            let known = || configured.cloned().unwrap_or_else(|| self.tables.get(&id).key);
-            let (drafts, key) = sorted.entry(id.clone()).or_insert_with(|| (Drafts::default(), known()));
-            if configured.is_none()
+            let named = (topic, event.table.unwrap_or_default());
+            let id = self.id(topic, &named.1);
+            let (drafts, key) = self.entry(&mut sorted, &id, &named.1);
+            if self.format.settings().key_of(&named.1).is_none()
                 && let Some(own) = event.key.filter(|own| !own.is_empty()).or_else(|| keys.names(record))
                 && !is_same_key(&own, key)
             {
+                let first = self.tables.first_changes.key(topic, &named.1);
+                if let Some(first) = first.filter(|first| !is_same_key(first, &own)) {
+                    if self.grouping != Grouping::Table || named.1.is_empty() {
+                        return Err(key_changed(topic, &first, &own));
+                    }
+                    // The other tables go on.
+                    account.reject(record, key_changed(&named.1, &first, &own).to_string());
+                    continue;
+                }
                 self.tables.learn_key(&id, own.clone())?;
                 *key = own;
+            }
+            if !noted.contains(&named) {
+                let first = FirstChange { table: named.1.clone(), place: Place::of(source, record), key: key.clone() };
+                self.tables.first_changes.note(topic, first, false);
+                noted.insert(named);
             }
             let is_tombstone = event.changes[0].op == Op::Tombstone;
             let context = Context { record, key, schema, has_before: self.has_before };
@@ -96,6 +115,53 @@ impl Sorter<'_> {
         Ok(sorted)
     }
 
+    fn id(&self, topic: &Arc<str>, table: &str) -> TableId {
+        match self.grouping {
+            Grouping::All => TableId::default(),
+            Grouping::Topic => (topic.clone(), Arc::default()),
+            Grouping::Table => (topic.clone(), type_name(table).into()),
+        }
+    }
+
+    fn entry<'s>(&self, sorted: &'s mut Sorted, id: &TableId, table: &str) -> &'s mut (Drafts, Vec<String>) {
+        let key = || self.format.settings().key_of(table).cloned().unwrap_or_else(|| self.tables.get(id).key);
+        sorted.entry(id.clone()).or_insert_with(|| (Drafts::default(), key()))
+    }
+
+    /// Gives a truncate to each table that the record is about.
+    fn truncate(
+        &self,
+        source: &RawBatch,
+        record: u32,
+        truncated: &[Truncated],
+        sorted: &mut Sorted,
+        account: &mut Account,
+    ) {
+        let (settings, topic) = (self.format.settings(), &source.address(record).0.topic);
+        let (place, mut known) = (Place::of(source, record), self.tables.first_changes.all(topic));
+        known.retain(|first| settings.wants(&first.table));
+        let tables = if self.grouping == Grouping::Table && self.format.names_tables() {
+            account.needs_history = Some(record);
+            filled_tables(truncated, place, known)
+        } else {
+            let all = FirstChange { table: String::new(), place, key: Vec::new() };
+            Vec::from_iter(affects_any(truncated, settings, &known).then_some(all))
+        };
+        match tables.len() {
+            0 => account.filter([record], "it truncates no table whose rows are read"),
+            1 => {}
+            count => account.added.push((record, count - 1)),
+        }
+        for FirstChange { table, key: first_key, .. } in tables {
+            let id = self.id(topic, &table);
+            let (drafts, key) = self.entry(sorted, &id, &table);
+            if key.is_empty() && self.tables.learn_key(&id, first_key.clone()).is_ok() {
+                *key = first_key;
+            }
+            drafts.add_truncate(record);
+        }
+    }
+
     /// `in_record` gives the fields of the record's key.
     fn check_delete(
         &self,
@@ -107,10 +173,7 @@ impl Sorter<'_> {
             return Ok(());
         };
         let (Some(in_record), before) = (in_record(), Object::parse(before)?) else { return Ok(()) };
-        let mut others = key.iter().filter(|name| !in_record.iter().any(|own| own.eq_ignore_ascii_case(name)));
-        others.try_for_each(|name| {
-            before.get(name).map_or(Ok(()), |value| event::check_deleted_key(name, value.trim_matches('"')))
-        })
+        check_deleted_key(key, &in_record, |name| Some(before.get(name)?.trim_matches('"').to_owned()))
     }
 
     fn text<'a>(&self, value: Option<&'a [u8]>, scratch: &'a mut String) -> Result<&'a str, Fault> {
@@ -134,25 +197,21 @@ impl Sorter<'_> {
     }
 
     fn why_unwanted(&self, topic: &Arc<str>, event: &Event<'_>) -> Result<Option<&'static str>, Fault> {
-        let (settings, Some(first)) = (self.format.settings(), event.changes.first()) else {
-            return Ok(Some("it changes no row"));
-        };
-        let is_truncate = first.op == Op::Truncate;
-        let is_wanted = match &event.table {
-            Some(table) if settings.tables.is_none() && self.grouping != Grouping::Table => {
-                self.tables.is_only(topic, table, !is_truncate)?
+        let settings = self.format.settings();
+        match &event.table {
+            _ if !event.truncated.is_empty() => {
+                return Ok((settings.truncates == Truncates::Skip).then_some("it is a truncate"));
             }
+            _ if event.changes.is_empty() => return Ok(Some("it changes no row")),
+            Some(table) if !settings.wants(table) => return Ok(Some("it is about another table")),
             // `_type` spells `a_b.c` as it does `a.b_c`.
-            Some(table) if self.grouping == Grouping::Table && settings.wants(table) => {
-                self.tables.is_only(&format!("{topic} {}", type_name(table)).into(), table, !is_truncate)?
+            Some(table) if self.grouping == Grouping::Table => {
+                self.tables.check_only(&format!("{topic} {}", type_name(table)).into(), table)?;
             }
-            table => table.as_ref().is_none_or(|table| settings.wants(table)),
-        };
-        Ok(if !is_wanted {
-            Some("it is about another table")
-        } else {
-            (is_truncate && settings.truncates == Truncates::Skip).then_some("it is a truncate")
-        })
+            Some(table) if settings.tables.is_none() => self.tables.check_only(topic, table)?,
+            _ => {}
+        }
+        Ok(None)
     }
 }
 

@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use arrow::array::{StringArray, UInt32Array};
 use landfall_core::error::Result;
-use landfall_core::record::text::excerpt;
 use landfall_core::record::{Account, RawBatch};
 use serde_json::Value;
 
 use super::config::ChangeFormat;
 use super::object::{Object, Unwrapped, Unwrapper, items, text_of};
-use crate::decode::fault::Fault;
 use crate::decode::framing::framed_json;
 use crate::decode::key::Key;
 use crate::encode::as_text;
@@ -87,14 +85,6 @@ impl<'a> Keys<'a> {
             Some(KeyRow { json: Object(vec![(column.into(), &value)]).spell(), schema: None, is_plain: true })
         })
     }
-}
-
-/// A key without fields may be some other spelling, such as Kafka Connect's `Struct{id=1}`.
-pub fn check_plain_key(column: &str, key: &str, value: &str) -> Result<(), Fault> {
-    let (key_start, value_start) = (excerpt(key), excerpt(value));
-    (key == value).then_some(()).ok_or_else(|| {
-        Fault::new(format_args!("the record's key is `{key_start}`, but its `{column}` is `{value_start}`"))
-    })
 }
 
 /// Maxwell's key is `{"database": "d", "table": "t", "pk.id": 1}` or `["d", "t", [{"id": 1}]]`.

@@ -2,10 +2,12 @@
 //!
 //! Each format is taken apart into the same [`images`], and the spout's `format` decides what their values mean. JSON is
 //! taken apart first ([`json_records`], [`from_json`]), since only its text tells a missing column from a null. Other
-//! formats are decoded first ([`from_columns`]).
+//! formats are decoded first ([`from_columns`]). Both follow the same [`rules`].
 
 mod config;
+mod ddl;
 mod event;
+mod first_changes;
 mod from_columns;
 mod from_json;
 mod images;
@@ -13,9 +15,11 @@ mod json_records;
 mod keys;
 mod object;
 mod placeholder;
+mod rules;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod truncates;
 
 use std::sync::Arc;
 
@@ -114,6 +118,11 @@ impl ChangeReader {
         self.fixed.as_ref()
     }
 
+    /// Whether a topic may hold many tables, each with its own columns.
+    pub fn has_shared_topics(&self) -> bool {
+        self.format.names_tables() && matches!(self.values, Values::Following(_))
+    }
+
     /// As [`Decoder::outside_rules`].
     pub fn outside_rules(&self) -> Vec<u8> {
         if let Values::Listed(decoder) = &self.values { decoder.outside_rules() } else { Vec::new() }
@@ -186,8 +195,11 @@ impl ChangeReader {
                 }
             };
             let has_only_truncates = drafts.ops().all(|(_, op)| op == Op::Truncate);
-            if has_only_truncates && (decoder.is_none() || key.is_empty()) {
-                return Err(lone_truncate(source, &id.1, &drafts));
+            if has_only_truncates && !self.has_shared_topics() && (decoder.is_none() || key.is_empty()) {
+                return Err(lone_truncate(source, &drafts));
+            } else if has_only_truncates && decoder.is_none() {
+                account.filter(drafts.ops().map(|(record, _)| record), "it truncates a table that has had no values");
+                continue;
             }
             let schema = decoder.as_ref().map(|decoder| self.table_schema(&id, &key, decoder, decoder.schema()));
             match (decoder, schema) {
@@ -277,7 +289,7 @@ fn plan_marks(values: &InputFormat, shape: &Shape<'_>) -> Option<Box<dyn Decoder
         return None;
     };
     *times = Default::default();
-    let schema = format!("`{}` STRING", event::DELETED);
+    let schema = format!("`{}` STRING", rules::DELETED);
     match values.plan_values(&Shape { schema: Some(&schema), ..*shape }) {
         Ok(Planned::Fixed(decoder)) => Some(decoder),
         _ => None,
@@ -293,6 +305,10 @@ fn check(format: &ChangeFormat, values: &InputFormat, shape: &Shape<'_>) -> Resu
         _ if !shape.skips_tombstones => "tombstones: in changes, they delete their rows; remove it",
         _ if settings.primary_key.as_ref().is_some_and(Vec::is_empty) => {
             "changes.primary_key: name a column, or leave it out"
+        }
+        _ if settings.primary_keys.values().any(Vec::is_empty) => "changes.primary_keys: name a column for each table",
+        _ if !settings.primary_keys.is_empty() && (shape.schema.is_some() || !format.names_tables()) => {
+            "changes.primary_keys: it is for the tables of one topic, each with its own columns; use `primary_key`"
         }
         _ if settings.placeholder.is_empty() || settings.placeholder.starts_with("hex:") => {
             "changes.placeholder: give its text, which must not be empty or in `hex:`"
@@ -312,11 +328,10 @@ fn check(format: &ChangeFormat, values: &InputFormat, shape: &Shape<'_>) -> Resu
 }
 
 /// No sink can be planned for it, so it stops its whole topic.
-fn lone_truncate(source: &RawBatch, table: &str, drafts: &Drafts) -> Error {
+fn lone_truncate(source: &RawBatch, drafts: &Drafts) -> Error {
     let (partition, offset) = source.address(drafts.ops().next().map_or(0, |(record, _)| record));
     Error::setup(format_args!(
-        "the record at offset {offset} of {partition} truncates the table{}{table}, whose columns and key no other \
-         record has shown yet; name the tables to read in `spout.changes.tables`, or set `spout.changes.truncates = \"skip\"`",
-        if table.is_empty() { "" } else { " " }
+        "the record at offset {offset} of {partition} truncates a table whose columns and key no other record has shown yet; set \
+         `spout.changes.primary_key`, or `spout.changes.truncates = \"skip\"`"
     ))
 }

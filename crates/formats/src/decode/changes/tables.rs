@@ -8,8 +8,9 @@ use landfall_core::error::{Error, Result, suggest};
 use landfall_core::record::changes::schema_of;
 use landfall_core::record::schema::hive_type;
 use landfall_core::sync::lock;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::first_changes::{FirstChange, FirstChanges};
 use crate::decode::fault::Fault;
 use crate::decode::names::Names;
 use crate::decode::{Decoder, Guesses, Schemas};
@@ -17,11 +18,15 @@ use crate::decode::{Decoder, Guesses, Schemas};
 /// A topic, and the table's name as `_type` has it. That is empty where a topic holds one table.
 pub type TableId = (Arc<str>, Arc<str>);
 
+/// The member of a proposal that lists the [`FirstChange`]s. No table's type has a space.
+const FIRST_CHANGES: &str = "first changes";
+
 #[derive(Default)]
 pub struct Tables {
     known: Mutex<HashMap<TableId, Table>>,
     /// The table of each topic that must hold just one.
     only: Mutex<HashMap<Arc<str>, String>>,
+    pub first_changes: FirstChanges,
 }
 
 #[derive(Clone, Default)]
@@ -44,12 +49,7 @@ impl Tables {
         if table.key.is_empty() {
             *table = Table { key, columns: None };
         } else if !is_same_key(&table.key, &key) {
-            return Err(Error::setup(format_args!(
-                "the primary key in {} was `{}`, and now is `{}`; name columns that tell all its rows apart in `spout.changes.primary_key`",
-                id.0,
-                table.key.join(", "),
-                key.join(", ")
-            )));
+            return Err(key_changed(&id.0, &table.key, &key));
         }
         Ok(())
     }
@@ -69,22 +69,28 @@ impl Tables {
         Ok(schema)
     }
 
-    /// Whether `table` is the topic's one. A truncate does not decide that, since it is often about another.
-    pub fn is_only(&self, topic: &Arc<str>, table: &str, decides: bool) -> Result<bool, Fault> {
+    /// Fails unless `table` is the topic's one.
+    pub fn check_only(&self, topic: &Arc<str>, table: &str) -> Result<(), Fault> {
         let mut only = lock(&self.only);
-        match only.get(topic) {
-            Some(known) if known != table && decides => Err(Fault::new(format_args!(
-                "the topic holds the changes of both `{known}` and `{table}`; name those to read in \
-                 `spout.changes.tables`"
-            ))
-            .barrier()),
-            Some(known) => Ok(known == table),
-            None => {
-                only.extend(decides.then(|| (topic.clone(), table.to_owned())));
-                Ok(true)
-            }
+        let known = only.entry(topic.clone()).or_insert_with(|| table.to_owned());
+        if known == table {
+            return Ok(());
         }
+        Err(Fault::new(format_args!(
+            "the topic holds the changes of both `{known}` and `{table}`; name those to read in `spout.changes.tables`"
+        ))
+        .barrier())
     }
+}
+
+pub fn key_changed(place: &str, old: &[String], new: &[String]) -> Error {
+    Error::setup(format_args!(
+        "the primary key in {place} was `{}`, and now is `{}`. Name columns that tell all its rows apart in \
+         `spout.changes.primary_key`, or for one of many tables in `primary_keys`. If the mirror lacks those, make it anew \
+         from a snapshot",
+        old.join(", "),
+        new.join(", ")
+    ))
 }
 
 pub fn is_same_key(one: &[String], other: &[String]) -> bool {
@@ -123,7 +129,11 @@ impl Guesses for GuessedTables {
     fn proposal(&self, topic: &str) -> Option<Value> {
         let ids = Vec::from_iter(lock(&self.tables.known).keys().filter(|(own, _)| &**own == topic).cloned());
         let own = |id: &TableId| Some((id.1.to_string(), self.schemas.guesses()?.proposal(&scope(id))?));
-        Some(Map::from_iter(ids.iter().filter_map(own))).filter(|tables| !tables.is_empty()).map(Value::Object)
+        let firsts = Some(self.tables.first_changes.unagreed(topic)).filter(|firsts| !firsts.is_empty());
+        let firsts = firsts.map(|firsts| (FIRST_CHANGES.to_owned(), json!(firsts)));
+        Some(Map::from_iter(ids.iter().filter_map(own).chain(firsts)))
+            .filter(|tables| !tables.is_empty())
+            .map(Value::Object)
     }
 
     fn revisions(&self) -> u64 {
@@ -131,7 +141,10 @@ impl Guesses for GuessedTables {
     }
 
     fn agree(&self, topic: &Arc<str>, proposal: Value) -> Result<()> {
-        let (Some(guesses), Value::Object(tables)) = (self.schemas.guesses(), proposal) else { return Ok(()) };
+        let (Some(guesses), Value::Object(mut tables)) = (self.schemas.guesses(), proposal) else { return Ok(()) };
+        let firsts = tables.remove(FIRST_CHANGES).map(serde_json::from_value::<Vec<FirstChange>>).transpose();
+        let firsts = firsts.map_err(|error| Error::halt(format_args!("it is damaged ({error})")))?;
+        firsts.into_iter().flatten().for_each(|first| self.tables.first_changes.note(topic, first, true));
         // What was guessed before the pipeline read the topic as changes has lists where these have tables.
         let mut tables = tables.into_iter().filter(|(_, columns)| columns.is_object());
         tables.try_for_each(|(table, columns)| guesses.agree(&scope(&(topic.clone(), table.into())).into(), columns))

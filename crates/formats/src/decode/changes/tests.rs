@@ -131,10 +131,21 @@ async fn maxwell() {
             &event(r#""type":"update","data":{"id":2,"a":"y","b":null},"old":{"id":1}"#),
             "Delete 1 y - & Insert 2 y -",
         ),
+        (key, &event(r#""type":"update","data":{"a":"z"},"old":{"id":2}"#), "Update 2 z _"),
+        (key, &event(r#""type":"update","data":{"a":"z"},"old":{"id":2,"a":"y","b":"x"}"#), "Update 2 z x"),
+        (key, &event(r#""type":"update","data":{"id":3},"old":{"id":2}"#), "Rekey 2 - - & Insert 3 _ _"),
         (key, &event(r#""type":"delete","data":{"id":2}"#), "Delete 2 - -"),
         ("", &event(r#""type":"table-alter","sql":"""#), "filtered"),
         ("", &event(r#""type":"table-drop""#), "Truncate - - -"),
         ("", r#"{"database":"d","table":"other","type":"table-drop"}"#, "filtered"),
+        ("", &event(r#""type":"table-alter","sql":"alter table t drop partition p0""#), "Truncate - - -"),
+        (
+            "",
+            r#"{"type":"table-alter","old":{"database":"d","table":"t"},"def":{"database":"d","table":"u"}}"#,
+            "Truncate - - -",
+        ),
+        ("", r#"{"database":"d","type":"database-drop"}"#, "Truncate - - -"),
+        ("", r#"{"database":"e","type":"database-drop"}"#, "filtered"),
     ];
     check(&format!("{LISTED}changes = 'maxwell'"), &cases).await;
 }
@@ -157,6 +168,14 @@ async fn canal() {
         ),
         ("", &event(r#""type":"ALTER","isDdl":true,"data":null"#), "filtered"),
         ("", &event(r#""type":"TRUNCATE","isDdl":true,"data":null"#), "Truncate - - -"),
+        ("", &event(r#""type":"ALTER","isDdl":true,"sql":"ALTER TABLE t TRUNCATE PARTITION p""#), "Truncate - - -"),
+        (
+            "",
+            r#"{"database":"d","table":"u","type":"RENAME","isDdl":true,"sql":"RENAME TABLE t TO u"}"#,
+            "Truncate - - -",
+        ),
+        ("", r#"{"database":"d","table":"v","type":"RENAME","isDdl":true,"sql":"RENAME TABLE u TO v"}"#, "filtered"),
+        ("", r#"{"database":"","table":"","type":"QUERY","isDdl":true,"sql":"DROP DATABASE d"}"#, "Truncate - - -"),
     ];
     check(&format!("{LISTED}changes = 'canal'"), &cases).await;
 }
@@ -226,6 +245,25 @@ async fn the_tables_of_one_topic_never_mix() {
     );
     let listed = read(&reader(&format!("{LISTED}{changes}")).unwrap(), &records).await;
     assert!(listed[1].starts_with("the topic holds the changes of both `d.t` and `d.../u`"), "{listed:?}");
+}
+
+#[tokio::test]
+async fn a_statement_truncates_each_table_that_has_had_rows_even_in_an_earlier_run() {
+    let insert = |database: &str, table: &str| json!({"database": database, "table": table, "pkNames": ["id"], "type": "INSERT", "data": [{"id": 1}]});
+    let statement = |sql: &str| json!({"database": "d", "type": "QUERY", "isDdl": true, "sql": sql});
+    let records = |events: &[Value]| Vec::from_iter(events.iter().map(|event| [String::new(), event.to_string()]));
+    let [first, second] = [(); 2].map(|()| reader("format = 'json'\nchanges = 'canal'").unwrap());
+    let events = records(&[statement("DROP TABLE IF EXISTS a"), insert("d", "a"), insert("d", "b"), insert("e", "a")]);
+    for _ in 0..2 {
+        assert_eq!(read(&first, &events).await, ["filtered", "d_a Insert 1", "d_b Insert 1", "e_a Insert 1"]);
+    }
+
+    let topic = RawBatch::of(&[]).partition.topic.clone();
+    second.guesses().unwrap().agree(&topic, first.guesses().unwrap().proposal(&topic).unwrap()).unwrap();
+    let mut events = vec![statement("DROP TABLE c"); 4];
+    events.push(statement("DROP DATABASE d"));
+    assert_eq!(read(&second, &records(&events)).await[3..], ["filtered", "d_a Truncate -", "d_b Truncate -"]);
+    assert_eq!(second.guesses().unwrap().proposal(&topic), None);
 }
 
 #[tokio::test]

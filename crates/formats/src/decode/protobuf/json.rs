@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use apache_avro::{BigDecimal, Decimal};
+use apache_avro::BigDecimal;
 use prost_reflect::{DynamicMessage, Kind, MapKey, MessageDescriptor, ReflectMessage, Value};
 use serde_json::Value as Json;
 
@@ -65,7 +65,7 @@ pub fn write_message(message: &DynamicMessage, json: &mut JsonText) -> Result<()
 }
 
 /// A replay must give the same row, and a hash map's order is random.
-pub fn sorted(entries: &HashMap<MapKey, Value>) -> impl Iterator<Item = (String, &Value)> {
+fn sorted(entries: &HashMap<MapKey, Value>) -> impl Iterator<Item = (String, &Value)> {
     let mut entries = Vec::from_iter(entries);
     entries.sort_unstable_by_key(|(key, _)| *key);
     entries.into_iter().map(|(key, value)| (spell(key), value))
@@ -83,17 +83,17 @@ fn spell(key: &MapKey) -> String {
 }
 
 /// Of a `Timestamp`, since 1970.
-pub fn nanos(time: &DynamicMessage) -> i128 {
+fn nanos(time: &DynamicMessage) -> i128 {
     let seconds = time.get_field_by_number(1).and_then(|seconds| seconds.as_i64()).unwrap_or(0);
     let nanos = time.get_field_by_number(2).and_then(|nanos| nanos.as_i32()).unwrap_or(0);
-    i128::from(seconds) * Epoch::Seconds.nanos() + i128::from(nanos)
+    types::nanos(seconds, nanos.into())
 }
 
 /// The number in Confluent's `Decimal`.
-pub fn unscaled(decimal: &DynamicMessage) -> Result<BigDecimal, Fault> {
+fn unscaled(decimal: &DynamicMessage) -> Result<BigDecimal, Fault> {
     let bytes = decimal.get_field_by_number(1).and_then(|bytes| bytes.as_bytes().cloned()).unwrap_or_default();
     let scale = decimal.get_field_by_number(3).and_then(|scale| scale.as_i32()).unwrap_or(0);
-    Ok(BigDecimal::new(Decimal::new(bytes).map_err(Fault::new)?.into(), scale.into()))
+    types::decimal(&bytes, scale.into())
 }
 
 /// Turns Protobuf's own JSON into the plain kind: it names fields in camel case, and leaves out those that are zero.

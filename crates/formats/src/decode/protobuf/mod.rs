@@ -2,12 +2,16 @@
 
 mod editions;
 mod json;
+mod message;
 mod registered;
 mod route;
 mod source;
 #[cfg(test)]
 mod tests;
 mod types;
+mod wire;
+#[cfg(test)]
+mod wire_tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

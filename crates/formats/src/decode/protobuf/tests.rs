@@ -76,7 +76,7 @@ fn plan(message: &str, settings: &str) -> Result<Spout> {
     plan_from(&descriptor_set(), message, settings)
 }
 
-fn plan_from(descriptor_set: &[u8], message: &str, settings: &str) -> Result<Spout> {
+pub fn plan_from(descriptor_set: &[u8], message: &str, settings: &str) -> Result<Spout> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, descriptor_set).unwrap();
     let path = file.path().display();

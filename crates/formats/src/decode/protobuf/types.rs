@@ -1,5 +1,6 @@
 //! The Hive types that match a message's fields.
 
+use apache_avro::{BigDecimal, Decimal};
 use arrow::datatypes::{DataType, Field, Fields};
 use landfall_core::record::schema::{MAX_NESTING, TIMESTAMP, map_of};
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
@@ -7,9 +8,19 @@ use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use crate::decode::fault::Fault;
 use crate::decode::merge::Tally;
 use crate::decode::table::distinct;
+use crate::decode::time::Epoch;
 
 pub fn is_timestamp(message: &MessageDescriptor) -> bool {
     message.full_name() == "google.protobuf.Timestamp"
+}
+
+/// Of a `Timestamp` with these fields, since 1970.
+pub fn nanos(seconds: i64, nanos: i64) -> i128 {
+    i128::from(seconds) * Epoch::Seconds.nanos() + i128::from(nanos)
+}
+
+pub fn decimal(unscaled: &[u8], scale: i64) -> Result<BigDecimal, Fault> {
+    Ok(BigDecimal::new(Decimal::new(unscaled).map_err(Fault::new)?.into(), scale))
 }
 
 /// Its field 1 is the unscaled number, and 3 its scale.

@@ -96,7 +96,8 @@ pub struct Lookup<'a, T> {
 
 impl<T> Lookup<'_, T> {
     fn place(&mut self, topic: &Arc<str>, known: &Arc<Known<T>>, index: usize) -> usize {
-        let is_same = |met: &Version<T>| Arc::ptr_eq(&met.known, known) && met.index == index && met.topic == *topic;
+        let is_same =
+            |met: &Version<T>| Arc::ptr_eq(&met.known, known) && met.index == index && are_same(&met.topic, topic);
         self.versions.iter().rposition(is_same).unwrap_or_else(|| {
             self.versions.push(Version { topic: topic.clone(), known: known.clone(), index });
             self.versions.len() - 1
@@ -238,7 +239,7 @@ impl<T: RecordType> Catalog<T> {
                 lookup.found.push(found);
                 continue;
             };
-            let at = match met.iter().rposition(|&(known, id, _)| id == framed.id && known == topic) {
+            let at = match met.iter().rposition(|&(known, id, _)| id == framed.id && are_same(known, topic)) {
                 Some(at) => at,
                 None => {
                     met.push((topic, framed.id, self.schema(topic, framed.id).await?));
@@ -283,6 +284,12 @@ impl<T: RecordType> Catalog<T> {
             ),
         })
     }
+}
+
+/// The records of a batch nearly always share their topic's name, which then need not be read.
+#[inline]
+fn are_same(topic: &Arc<str>, other: &Arc<str>) -> bool {
+    Arc::ptr_eq(topic, other) || topic == other
 }
 
 fn parse<T: RecordType>(registered: &Registered) -> Result<Arc<[T]>, Fault> {

@@ -2,7 +2,7 @@
 //!
 //! It names no codec, so cells travel inside the messages, and a row's key is sent once and not with each cell.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::time::Duration;
 
 use landfall_net::channel::Channel;
@@ -36,7 +36,7 @@ pub struct Call {
 }
 
 pub struct Connection {
-    channel: Channel,
+    channel: BufReader<Channel>,
     /// Signs or encrypts all that follows the login.
     protection: Option<Gssapi>,
     unwrapped: Cursor<Vec<u8>>,
@@ -52,14 +52,15 @@ impl Connection {
         };
         let version_info = VersionInfo { version: SPOKEN_VERSION.to_owned(), ..VersionInfo::default() };
         let header = ConnectionHeader { user, service_name: service.to_owned(), version_info };
-        let mut connection = Self { channel, protection, unwrapped: Cursor::default(), calls: 0 };
+        let mut connection =
+            Self { channel: BufReader::new(channel), protection, unwrapped: Cursor::default(), calls: 0 };
         connection.send(&[preamble, &frame(&[&header.encode_to_vec()])].concat())?;
         Ok(connection)
     }
 
     /// Returns the response, or else the exception that the server throws.
     pub fn call<R: Message + Default>(&mut self, call: &Call, timeout: Duration) -> io::Result<Result<R, Pair>> {
-        self.channel.allow(timeout);
+        self.channel.get_mut().allow(timeout);
         self.calls = self.calls % (i32::MAX as u32) + 1;
         let header = RequestHeader {
             call_id: self.calls,
@@ -84,8 +85,10 @@ impl Connection {
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         match &mut self.protection {
-            Some(gssapi) => self.channel.write_all(&frame(&[&gssapi.wrap(bytes).map_err(io::Error::other)?])),
-            None => self.channel.write_all(bytes),
+            Some(gssapi) => {
+                self.channel.get_mut().write_all(&frame(&[&gssapi.wrap(bytes).map_err(io::Error::other)?]))
+            }
+            None => self.channel.get_mut().write_all(bytes),
         }
     }
 }

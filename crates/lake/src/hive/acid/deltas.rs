@@ -70,7 +70,7 @@ impl DeltaFiles {
     }
 
     pub fn memory_share(&self) -> f64 {
-        self.files.held() as f64 / self.memory as f64
+        self.files.share_of(self.memory)
     }
 
     pub fn is_full(&self) -> bool {

@@ -43,7 +43,7 @@ impl Config {
             None => (input.selection()?, None),
         };
         if key.is_some() {
-            routes.check_stable(input.schema).at("table")?;
+            routes.check_stable(input).at("table")?;
         }
         let (settings, indexes) = (Arc::new(AcidSettings::new(self, selection)?), Indexes::default());
         Ok(Box::new(AcidPlan { settings, routes, key, indexes, files, metastore, limits: input.limits }))
@@ -88,6 +88,10 @@ impl SinkPlan for AcidPlan {
 
     fn primary_key(&self) -> Option<&[usize]> {
         self.key.as_deref()
+    }
+
+    fn moves_values(&self) -> bool {
+        true
     }
 
     fn prepare(&self, rows: &Rows, account: &mut Account) -> Result<Rows> {

@@ -165,6 +165,10 @@ impl Transactions {
         Ok(Some((holder, value.at(format_args!("the positions in {}", self.value.name))?)))
     }
 
+    pub async fn check_owner(&self, owner: &Owner) -> Result<()> {
+        self.read().await?.filter(|(_, value)| value.is_live(owner)).map(drop).ok_or_else(Error::fenced)
+    }
+
     /// As a claim does, but before anything is done to the table.
     pub async fn look_for_rivals(&self) -> Result<()> {
         if self.is_exclusive

@@ -1,6 +1,7 @@
 //! One worker's open transaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use landfall_api::claims::Owner;
@@ -120,8 +121,12 @@ impl Writer for DeltaWriter {
         self.open.as_ref().map_or(0.0, |open| open.files.memory_share())
     }
 
+    fn interval(&self) -> Duration {
+        self.warehouse.settings.config.commit_interval.0
+    }
+
     fn due(&self) -> Option<Due> {
-        let interval = self.warehouse.settings.config.commit_interval.0;
+        let interval = self.interval();
         let Some(open) = &self.open else { return self.refused_at.map(|since| Due::commit(since + interval)) };
         let commit = Due::commit(open.begun_at + interval);
         Some(commit.min(Due::upkeep(open.heartbeat_at + HEARTBEAT_INTERVAL)))

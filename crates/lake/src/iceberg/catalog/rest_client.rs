@@ -39,7 +39,7 @@ pub struct RestConfig {
     /// The scope to ask for.
     #[serde(default = "default_scope")]
     scope: String,
-    /// For `https://`.
+    /// For `https://`, at `url` and at `token_url` alike.
     tls: Option<TlsConfig>,
     /// How long one call may take.
     #[serde(default = "default_timeout")]

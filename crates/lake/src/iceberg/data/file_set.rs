@@ -90,7 +90,7 @@ impl FileSet {
     }
 
     pub fn memory_share(&self) -> f64 {
-        self.open.held() as f64 / self.memory as f64
+        self.open.share_of(self.memory)
     }
 
     /// Whether its files should end now.

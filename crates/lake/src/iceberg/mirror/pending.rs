@@ -75,7 +75,7 @@ impl PendingChanges {
         let lacking = Vec::from_iter((0..columns.len()).filter_map(|column| Some((column, absent_in(column)?))));
         if let Some(index) = index.filter(|_| !lacking.is_empty()) {
             let partial = net.partial_rows();
-            let keys = Vec::from_iter(partial.values().iter().map(|&row| net.keys.value(row as usize)));
+            let keys = Vec::from_iter(partial.values().iter().map(|&row| net.stored_keys.value(row as usize)));
             let fields = Vec::from_iter(lacking.iter().map(|&(column, _)| mapping.columns[column].clone()));
             let stored = index.read_rows(contents, &keys, &fields).await?;
             for ((column, absent), stored) in lacking.into_iter().zip(stored) {

@@ -13,6 +13,7 @@ use futures::future::LocalBoxFuture;
 use hdfs_native::HdfsError;
 use hdfs_native::file::FileWriter;
 use landfall_core::error::{Error, Result};
+use landfall_core::memory::LARGE;
 use landfall_core::sync::lock;
 use tokio::time::{sleep, timeout};
 
@@ -154,9 +155,14 @@ impl Drop for Lease {
 #[async_trait(?Send)]
 impl Upload for HdfsFile {
     async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        let is_large = bytes.len() > LARGE;
         while !bytes.is_empty() {
-            let room = self.steer().await?;
-            let piece = bytes.split_to(room.min(bytes.len()));
+            let room = self.steer().await?.min(bytes.len());
+            // The crate keeps a slice of the last piece until more comes, and with it the whole buffer.
+            let piece = match is_large {
+                true => Bytes::copy_from_slice(&bytes.split_to(room.min(LARGE / 8))),
+                false => bytes.split_to(room),
+            };
             self.written += self.lease.watch(self.writer.write_bytes(piece)).await?;
         }
         Ok(())

@@ -32,9 +32,8 @@ pub fn validate(config: &S3Config) -> Result<()> {
     endpoint.map(parse_endpoint).transpose().map(drop).at("web_identity.sts_endpoint")
 }
 
-/// Read as the TOML's `{ env = NAME }` is, which keeps the variable from the programs of `exec`.
 fn secret_variable(name: &str) -> Option<Secret> {
-    variable(&[name]).and_then(|_| serde_json::from_value(serde_json::json!({ "env": name })).ok())
+    variable(&[name]).map(|value| value.as_str().into())
 }
 
 impl Keys {

@@ -34,7 +34,7 @@ struct Found {
 impl<'a> Partials<'a> {
     pub fn new(net: &'a Net, index: &'a RowIndex) -> Result<Self> {
         let stored = |&row: &u32| {
-            let newest = index.find(net.keys.value(row as usize)).max_by_key(|place| place.id());
+            let newest = index.find(net.stored_keys.value(row as usize)).max_by_key(|place| place.id());
             // When the change is read again, it becomes a dead letter.
             let gone = || Error::outage("someone has just deleted a row whose values an update keeps");
             Ok((row as usize, newest.ok_or_else(gone)?))

@@ -1,6 +1,7 @@
 //! One worker's changes. They wait in memory, so a transaction is open only during a commit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::compute::{filter, filter_record_batch, not};
@@ -9,6 +10,7 @@ use landfall_api::changes::{Net, NetChanges};
 use landfall_api::claims::Owner;
 use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
 use landfall_core::error::{Error, Locate, Result};
+use landfall_core::memory::BUDGET;
 use landfall_core::record::{Positions, Rows};
 use tokio::sync::Mutex;
 use tokio::task::yield_now;
@@ -165,11 +167,6 @@ impl MirrorWriter {
         let staged = deltas.finish(&deletes(index, net).await?).await?;
         place(warehouse, &table, staged, Operation::Update).await
     }
-
-    fn memory_limit(&self) -> usize {
-        // A commit copies them once to merge them, and once to sort them into files.
-        self.mirror.warehouse.settings.config.worker_memory.0 as usize / 2
-    }
 }
 
 /// Every stored row of each changed key.
@@ -203,15 +200,21 @@ impl Writer for MirrorWriter {
     }
 
     fn is_full(&self) -> bool {
-        self.changes.memory_size() >= self.memory_limit() || self.refusals.is_full()
+        // A commit copies them once to merge them, and once to sort them into files.
+        self.memory_share() >= 0.5 || self.refusals.is_full()
     }
 
     fn memory_share(&self) -> f64 {
-        self.changes.memory_size() as f64 / self.mirror.warehouse.settings.config.worker_memory.0 as f64
+        let memory = self.mirror.warehouse.settings.config.worker_memory.0 as usize;
+        self.changes.memory_size() as f64 / BUDGET.allowance(memory) as f64
+    }
+
+    fn interval(&self) -> Duration {
+        self.mirror.warehouse.settings.config.commit_interval.0
     }
 
     fn due(&self) -> Option<Due> {
-        self.since.map(|since| Due::commit(since + self.mirror.warehouse.settings.config.commit_interval.0))
+        self.since.map(|since| Due::commit(since + self.interval()))
     }
 
     async fn send(&mut self) -> Result<Vec<Sent>> {
@@ -219,7 +222,12 @@ impl Writer for MirrorWriter {
         if self.changes.needs_stored_rows() {
             self.catch_up(&mut index).await?;
         }
-        sent.extend(self.changes.refuse_orphans(|key| index.find(key).next().is_some())?);
+        let orphans = self.changes.refuse_orphans(|key| index.find(key).next().is_some())?;
+        if !orphans.is_empty() {
+            // If this is a zombie, it is the successor that has deleted their rows.
+            self.mirror.warehouse.transactions.check_owner(&self.owner).await?;
+        }
+        sent.extend(orphans);
         Ok(sent)
     }
 
