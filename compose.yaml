@@ -1,4 +1,4 @@
-# docker compose up --build: Kafka, HDFS, HBase and Hive, with landfall beside them. docs/docker.md has the rest.
+# docker compose up --build: Kafka, HDFS, HBase and Hive, with landfall beside them. docs/getting-started/docker.md has the rest.
 name: landfall
 
 x-sandbox: &sandbox

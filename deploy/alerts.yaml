@@ -1,4 +1,4 @@
-# Example rules for Prometheus. docs/operations.md says what to do about each.
+# Example rules for Prometheus. docs/guides/operations.md says what to do about each.
 groups:
   - name: landfall
     rules:

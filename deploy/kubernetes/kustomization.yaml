@@ -14,4 +14,4 @@ images:
   # Build docker/Dockerfile, and name your copy here.
   - name: landfall
     newName: registry.example.com/landfall
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Gets the binary of the last release, from which the upgrade suite starts. See docs/sandbox.md.
+# Gets the binary of the last release, from which the upgrade suite starts. See docs/internals/sandbox.md.
 # Source it before servers.sh, which leaves the caller's folder.
 
 RELEASED_COMMIT=ad77dc0f1e9a3b7b0e8c10062a28d3a6c51c5b2d

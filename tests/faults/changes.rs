@@ -75,7 +75,7 @@ fn weather(length: Duration) {
 
     database.assert_equals_hive(&pipeline.name);
     database.assert_equals("HBase", hbase_lines(&pipeline.name));
-    database.assert_equals("Iceberg", iceberg_lines(&pipeline));
+    database.assert_equals_iceberg(&iceberg_table(&pipeline));
 }
 
 /// Until `calm`, gives Hive's rows other ids but the same values, and sees that each key shows once in both tables.
@@ -100,14 +100,6 @@ fn rewrite_hive(pipeline: &Pipeline, calm: &AtomicBool) -> usize {
 
 fn iceberg_table(pipeline: &Pipeline) -> Table {
     Table::new("hive", &pipeline.fill("$NAME_lake"))
-}
-
-fn iceberg_lines(pipeline: &Pipeline) -> Vec<String> {
-    let line = |row: &serde_json::Value| {
-        let [region, note] = ["region", "note"].map(|column| row[column].as_str().unwrap_or("NULL"));
-        format!("{}\t{region}\t{}\t{note}", row["id"], row["version"])
-    };
-    iceberg_table(pipeline).rows("").iter().map(line).collect()
 }
 
 fn hbase_lines(table: &str) -> Vec<String> {

@@ -131,6 +131,20 @@ fn a_value_is_kept_with_what_it_is_made_of() {
 }
 
 #[test]
+fn a_row_keeps_its_old_key_if_a_bolt_rejects_it_under_the_new() {
+    let tried = |condition: &str| {
+        let rest = format!(
+            "bolts = [{{ type = 'filter', where = \"{condition}\" }}]\nsinks.out = {{ type = 'hive', table = 't', fields = ['id', 'note'] }}"
+        );
+        let toml = pipeline("{ type = 'maxwell', primary_key = ['id'] }", &rest);
+        let event = json!({"table": "t", "type": "update", "data": {"id": 2, "score": 1}, "old": {"id": 1}});
+        let lines = landfall("try pipeline.toml", &toml, event.to_string()).lines();
+        ["1 delete 1 NULL", "1 partial update 2 NULL"].map(|row| lines.iter().any(|line| line == row))
+    };
+    assert_eq!(["score = 1", "score = 2", "note = 'x'"].map(tried), [[true, true], [true, false], [false, false]]);
+}
+
+#[test]
 fn what_cannot_be_right_on_changes_is_refused() {
     let hbase = "sinks.out = { type = 'hbase', table = 't', family = 'f', row_key = 'id' }";
     let behind = |bolt: &str| format!("bolts = [{{ type = {bolt} }}]\n{hbase}");

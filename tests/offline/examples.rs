@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::landfall;
+use crate::{files_below, landfall};
 
 /// Those that the examples take from their input.
 const FIELDS: &str = "id BIGINT, value STRING, words STRING, word STRING, sentence STRING, filename STRING, count INT, \
@@ -28,7 +28,7 @@ const HOMES: [(&str, &str); 5] = [
 ];
 
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let paths = files_below(Path::new(folder)).into_iter();
     paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
 }
 

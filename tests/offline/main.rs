@@ -8,6 +8,7 @@ mod exec;
 mod formats;
 mod framings;
 mod infer;
+mod links;
 mod operating;
 mod reference;
 mod shapes;
@@ -19,7 +20,15 @@ mod structure;
 mod trial;
 
 use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+/// At any depth, but for git's own and for what a build has made.
+fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let own = paths.filter(|path| !path.ends_with(".git") && !path.ends_with("target"));
+    own.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
+}
 
 struct Outcome {
     succeeded: bool,

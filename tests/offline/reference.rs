@@ -12,7 +12,7 @@ const INTRODUCTION: &str = "# Reference
 Every key of the TOML. A pipeline needs `name`, `spout`, a sink and `kafka`; [Configuration](configuration.md) says how files and
 variables combine. A table that needs only its `type` may be written as that word, as in `format = \"json\"`.
 
-This page and [landfall.schema.json](landfall.schema.json) are made from the config structs' comments, by
+This page and [landfall.schema.json](../landfall.schema.json) are made from the config structs' comments, by
 `REGENERATE=1 scripts/test the_generated_files`.
 ";
 
@@ -129,14 +129,14 @@ fn the_generated_files_are_current() {
     let schema = landfall("schema", "", "").out;
     let mut reference = Reference { text: INTRODUCTION.to_owned(), ..Reference::default() };
     reference.section("", &serde_json::from_str(&schema).unwrap(), 2, None);
-    for (name, text) in [("docs/landfall.schema.json", schema), ("docs/reference.md", reference.text)] {
+    for (name, text) in [("docs/landfall.schema.json", schema), ("docs/reference/keys.md", reference.text)] {
         let path = Path::new(name);
         if std::env::var_os("REGENERATE").is_some() {
             fs::write(path, &text).unwrap();
         }
         assert!(
             fs::read_to_string(path).unwrap() == text,
-            "{name} is out of date; the top of docs/reference.md has the command"
+            "{name} is out of date; the top of docs/reference/keys.md has the command"
         );
     }
 }

@@ -1,4 +1,5 @@
-//! The shape that `docs/architecture.md` describes: which crate uses which, and that no files import each other in a circle.
+//! The shape that `docs/internals/architecture.md` describes: which crate uses which, and that no files import
+//! each other in a circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -16,7 +17,7 @@ fn names(pattern: &str, text: &str) -> BTreeSet<String> {
 
 #[test]
 fn each_crate_uses_those_that_the_manual_lists() {
-    let manual = include_str!("../../docs/architecture.md");
+    let manual = include_str!("../../docs/internals/architecture.md");
     for folder in entries("crates") {
         let name = folder.file_name().unwrap().to_str().unwrap();
         let row = manual.lines().find(|row| row.starts_with(&format!("| `{name}` |"))).expect(name);

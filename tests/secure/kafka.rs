@@ -37,8 +37,16 @@ fn each_mechanism_lands_every_record() {
         "tls.certificate_file = '$CLIENT/landfall.pem'\ntls.key_file = 'locked.key'\ntls.key_password = 'sesame'",
     );
     assert!(krb5(&mutual, "openssl pkey -in $CLIENT/landfall.key -aes128 -passout pass:sesame -out locked.key"));
+    let keystore = client(
+        9095,
+        "[kafka.properties]\n'ssl.keystore.location' = 'own.p12'\n'ssl.keystore.password' = 'sesame'\n\
+         'broker.address.family' = 'v4'\n'socket.receive.buffer.bytes' = '1048576'",
+    );
+    let export = "openssl pkcs12 -export -in $CLIENT/landfall.pem -inkey $CLIENT/landfall.key -passout pass:sesame";
+    assert!(krb5(&keystore, &format!("{export} -out own.p12")));
     let pipelines = [
         mutual,
+        keystore,
         client(9092, "sasl.mechanism = 'gssapi'"),
         client(9094, "sasl.mechanism = 'GSSAPI'"),
         client(9094, &sasl("plain", "landfall-secret")),

@@ -2,6 +2,7 @@
 
 mod endurance;
 mod failover;
+mod guides;
 mod hbase;
 mod iceberg;
 mod kafka;

@@ -1,5 +1,10 @@
 //! A database's changes, mirrored in HBase, Solr and Kafka, logged in HDFS, and replayed.
 
+mod avro;
+mod keys;
+mod partitions;
+mod shared_topics;
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -213,17 +218,6 @@ fn a_truncate_stops_a_mirror_after_all_that_came_before() {
     }
     pipeline.overlay("spout.changes.truncates = 'skip'");
     pipeline.run_to_end();
-    assert_eq!(in_hbase(&pipeline.name), table(&[(1, "a", "a"), (2, "b", "b")]));
-}
-
-#[test]
-fn a_key_from_a_second_partition_stops_a_mirror() {
-    let pipeline = pipeline("debezium", 2, &[HBASE]);
-    produce(&pipeline.name, 2, events(&["c 1 a a"]));
-    let running = pipeline.start();
-    pipeline.await_task("rows", 1);
-    produce(&pipeline.name, 1, events(&["c 2 b b", "u 1 c c"]));
-    running.await_log(&pipeline.fill("the key `1` at offset 1 of $NAME/0 has also come from $NAME/1"));
     assert_eq!(in_hbase(&pipeline.name), table(&[(1, "a", "a"), (2, "b", "b")]));
 }
 

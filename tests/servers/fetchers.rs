@@ -115,18 +115,15 @@ fn on_a_compacted_topic_with_the_brokers_timestamps() {
 fn librdkafka_reads_where_a_setting_is_beyond_the_fetcher() {
     let pipeline = Pipeline::into_sinks(2, &[Sink::Synced]);
     pipeline.produce(0..100);
-    let setting = "workers = 2\nkafka.properties.'broker.address.family' = 'v4'\n";
+    let setting = "workers = 2\nkafka.properties.'topic.blacklist' = 'none'\n";
     pipeline.overlay(&format!("{setting}spout.fetcher = 'native'"));
-    assert_contains(
-        &pipeline.fails("run --until-end"),
-        &["spout.fetcher: the setting `broker.address.family` is beyond"],
-    );
+    assert_contains(&pipeline.fails("run --until-end"), &["spout.fetcher: the setting `topic.blacklist` is beyond"]);
     pipeline.overlay(setting);
     let process = pipeline.start();
     pipeline.await_no_lag();
     let log = process.stop();
     assert_eq!(
-        log.matches("librdkafka reads, which takes more CPU, since the setting `broker.address.family`").count(),
+        log.matches("librdkafka reads, which takes more CPU, since the setting `topic.blacklist`").count(),
         1,
         "{log}"
     );

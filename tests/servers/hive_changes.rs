@@ -93,6 +93,27 @@ fn others_may_insert_delete_and_overwrite() {
 }
 
 #[test]
+#[ignore = "long"]
+fn others_may_merge() {
+    let pipeline = of_goldengate("['id']", "id INT, name STRING, city STRING", "create = true");
+    let process = pipeline.start();
+    land(&pipeline, &[1, 2, 3].map(|id| ("I", json!({ "id": id, "name": "old", "city": "Oslo" }))));
+    // One transaction, with a delta for each of its three clauses.
+    sql(&pipeline.fill(
+        "CREATE TABLE $NAME_theirs (id INT, city STRING); INSERT INTO $NAME_theirs VALUES (1, 'Bern'), (2, NULL), (4, 'Rome'), (5, 'Rome');
+         MERGE INTO $NAME AS t USING $NAME_theirs AS s ON t.id = s.id
+         WHEN MATCHED AND s.city IS NULL THEN DELETE
+         WHEN MATCHED THEN UPDATE SET city = s.city
+         WHEN NOT MATCHED THEN INSERT VALUES (s.id, 'theirs', s.city)",
+    ));
+    let [a, b, c, d] = [1, 2, 3, 4].map(|id| ("U", json!({ "id": id, "name": "new" })));
+    land(&pipeline, &[a, b, c, d, ("D", json!({ "id": 5 }))]);
+    process.stop();
+    assert_eq!(rows(&pipeline, "SELECT * FROM $NAME"), ["1 new Bern", "3 new Oslo", "4 new Rome"]);
+    assert_eq!(Vec::from_iter(pipeline.letters().iter().map(|letter| letter["offset"].clone())), [4]);
+}
+
+#[test]
 fn an_update_keeps_the_columns_that_it_lacks_whatever_their_types() {
     let schema = "id STRING, n INT, day DATE, at TIMESTAMP, price DECIMAL(9,2), tags MAP<STRING, ARRAY<INT>>, \
                   place STRUCT<x: DOUBLE, since: TIMESTAMP>, kind STRING";

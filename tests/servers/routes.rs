@@ -60,7 +60,7 @@ fn counts_are_exact_in_every_form() {
     let names = |text: &str| -> std::collections::BTreeSet<String> {
         regex::Regex::new(r"landfall_[a-z_]+").unwrap().find_iter(text).map(|name| name.as_str().to_owned()).collect()
     };
-    assert_eq!(names(&metrics), names(include_str!("../../docs/dashboard.md")));
+    assert_eq!(names(&metrics), names(include_str!("../../docs/reference/dashboard.md")));
     for queries in [include_str!("../../deploy/alerts.yaml"), include_str!("../../deploy/grafana.json")] {
         assert!(names(queries).is_subset(&names(&metrics)));
     }

@@ -170,23 +170,14 @@ fn hundreds_of_folders_stay_within_memory(store: Store) {
     // Each batch has few folders, so that S3's small files do not take the test's time.
     let record = |id: u64| format!(r#"{{"id": {id}, "k": {}, "padding": "{padding}"}}"#, id / 25 % 320);
     kafka::produce_values(&pipeline.name, &Vec::from_iter((0..count).map(record)));
-    let peak = || {
-        let (mut process, mut peak) = (pipeline.spawn("run --until-end"), 0);
-        wait_until("it has ended", || {
-            peak = process.peak_memory_if_running().unwrap_or(peak);
-            !process.is_running()
-        });
-        assert_eq!(process.exit_code(), Some(0));
-        peak
-    };
-    let with_rows = peak();
+    let with_rows = pipeline.peak_memory_to_end();
     assert_contains(&pipeline.ok("audit"), &["counted 16000 rows"]);
     store.assert_tidy(&pipeline, "out");
     let files = store.names(&pipeline, "out").len();
     assert!(files == 320 || store == Store::S3, "{files} files");
 
     pipeline.overlay("name = '$NAME-none'\nsinks.out.where = 'length(padding) = 0'");
-    let without = peak();
+    let without = pipeline.peak_memory_to_end();
     // The sink's inbox is full only while it writes.
     assert!(with_rows <= without + MEMORY_MIB + 24, "{with_rows} MiB, and {without} MiB without rows");
 }

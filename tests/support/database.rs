@@ -6,6 +6,7 @@ use fastrand::Rng;
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
+use super::iceberg::Table;
 use super::{Pipeline, kafka, sandbox};
 
 /// The start of a pipeline that reads it.
@@ -84,6 +85,15 @@ impl Database {
             let (found, count) = (lines.get(place), lines.len());
             panic!("{copy} has {found:?} for {:?}, and {count} rows for {}", own.get(place), own.len());
         }
+    }
+
+    #[track_caller]
+    pub fn assert_equals_iceberg(&self, table: &Table) {
+        let line = |row: &Value| {
+            let [region, note] = ["region", "note"].map(|column| row[column].as_str().unwrap_or("NULL"));
+            format!("{}\t{region}\t{}\t{note}", row["id"], row["version"])
+        };
+        self.assert_equals("Iceberg", table.rows("").iter().map(line).collect());
     }
 
     #[track_caller]

@@ -171,6 +171,20 @@ impl Pipeline {
         self.ok("run --until-end")
     }
 
+    /// Runs to the end, and returns the process's peak memory in MiB, less the pages of the program's own file.
+    pub fn peak_memory_to_end(&self) -> u64 {
+        let (mut process, mut peak) = (self.spawn("run --until-end"), 0);
+        wait_until("it has ended", || {
+            peak = process
+                .peak_memory_if_running()
+                .zip(process.mib_of("RssFile"))
+                .map_or(peak, |(all, file)| all.saturating_sub(file));
+            !process.is_running()
+        });
+        assert_eq!(process.exit_code(), Some(0), "{}", process.log());
+        peak
+    }
+
     pub fn start(&self) -> Process {
         self.spawn("run")
     }
@@ -287,8 +301,12 @@ impl Process {
     }
 
     pub fn peak_memory_if_running(&self) -> Option<u64> {
+        self.mib_of("VmHWM")
+    }
+
+    fn mib_of(&self, figure: &str) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM"))?;
+        let line = status.lines().find(|line| line.starts_with(figure))?;
         Some(line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024)
     }
 

@@ -4,6 +4,7 @@ mod catalogs;
 mod columns;
 mod commits;
 mod engines;
+mod mirror;
 mod partitions;
 mod rollbacks;
 mod upkeep;

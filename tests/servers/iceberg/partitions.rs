@@ -109,7 +109,7 @@ fn hundreds_of_partitions_fit_in_little_memory() {
         "rest",
         1,
         "id BIGINT, text STRING",
-        "create = true\npartitioned_by = ['bucket(300, id)']\nmemory = '4 MiB'",
+        "create = true\npartitioned_by = ['bucket(300, id)']\nworker_memory = '4 MiB'",
     );
     let text = || String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(1000));
     lake.land((0..6000).map(|id| json!({ "id": id, "text": text() })));
