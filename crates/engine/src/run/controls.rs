@@ -60,7 +60,8 @@ impl Controls {
     }
 
     pub fn set_workers(&self, workers: usize) {
-        tracing::info!("going from {} to {workers} workers", self.workers.send_replace(workers));
+        let before = self.workers.send_replace(workers);
+        tracing::info!("going from {before} to {workers} workers");
     }
 
     pub(super) async fn until_worker_is_wanted(&self, index: usize, wanted: bool) {
@@ -91,5 +92,17 @@ impl Drop for Holding<'_> {
         if let Some(held) = lock(&self.controls.assignments).get_mut(self.group) {
             held.remove(&self.index);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_number_of_workers_changes_though_nothing_is_logged() {
+        let controls = Controls::new(1);
+        tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::default(), || controls.set_workers(3));
+        assert_eq!(controls.workers(), 3);
     }
 }
