@@ -18,6 +18,8 @@ const SYNTAX_ADVICE: [(&str, &str); 3] = [
     ("duplicate key", "give each key and header once in a file, and each sink a name of its own"),
 ];
 
+const TOP_LEVEL_VARIABLES: [&str; 3] = ["LANDFALL_NAME", "LANDFALL_WORKERS", "LANDFALL_MEMORY"];
+
 /// The merged tree.
 #[derive(Clone, Default)]
 pub struct Layers(Value);
@@ -100,8 +102,7 @@ pub fn parse<T: DeserializeOwned>(toml: &str) -> Result<T> {
 /// Kubernetes sets `LANDFALL_PORT` and the like for a service named landfall, so a variable without
 /// a section counts only if it is a top-level key.
 fn overrides(variables: impl Iterator<Item = (String, String)>) -> Environment {
-    let ours = variables
-        .filter(|(name, _)| name.contains("__") || matches!(name.as_str(), "LANDFALL_NAME" | "LANDFALL_WORKERS"));
+    let ours = variables.filter(|(name, _)| name.contains("__") || TOP_LEVEL_VARIABLES.contains(&name.as_str()));
     Environment::with_prefix("LANDFALL").prefix_separator("_").separator("__").source(Some(ours.collect()))
 }
 
@@ -117,6 +118,7 @@ mod tests {
     #[serde(deny_unknown_fields)]
     struct Root {
         workers: u32,
+        memory: Option<String>,
         hbase: Section,
     }
 
@@ -128,10 +130,15 @@ mod tests {
     #[test]
     fn variables_override_files() {
         let file = File::from_str("workers = 1\nhbase.thrift = ['a:1']", FileFormat::Toml);
-        let variables = [("LANDFALL_WORKERS", "4"), ("LANDFALL_HBASE__THRIFT", "b:1, c:2"), ("LANDFALL_PORT", "80")];
+        let variables = [
+            ("LANDFALL_WORKERS", "4"),
+            ("LANDFALL_MEMORY", "1 GiB"),
+            ("LANDFALL_HBASE__THRIFT", "b:1, c:2"),
+            ("LANDFALL_PORT", "80"),
+        ];
         let variables = overrides(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         let root: Root = merge(Config::builder().add_source(file).add_source(variables)).unwrap().read().unwrap();
-        assert_eq!(root.workers, 4);
+        assert_eq!((root.workers, root.memory.as_deref()), (4, Some("1 GiB")));
         assert_eq!(root.hbase.thrift, ["b:1", "c:2"]);
     }
 
