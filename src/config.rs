@@ -5,8 +5,7 @@ use std::num::NonZeroU16;
 use indexmap::IndexMap;
 use landfall_api::Limits;
 use landfall_core::config::{Layers, Size};
-use landfall_core::error::{Error, Result};
-use landfall_core::memory::BUDGET;
+use landfall_core::error::Result;
 use landfall_engine::plan::{
     BoltKeys, Components, DeadLetterKeys, Definition, Plan, SinkKeys, UnplannedBolt, UnplannedSink,
 };
@@ -28,11 +27,8 @@ use serde::de::IgnoredAny;
 
 use crate::cases::{Case, StandIns};
 use crate::clients::Clients;
-use crate::memory::default_budget;
 use crate::types::{BoltType, DeadLetterType, SinkType};
 use crate::web::HttpConfig;
-
-const LEAST_MEMORY: Size = Size::mib(64);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -128,20 +124,19 @@ impl PipelineConfig {
     }
 
     pub async fn plan(self) -> Result<Plan> {
-        if self.memory.is_some_and(|memory| memory.0 < LEAST_MEMORY.0) {
-            return Err(Error::setup(format_args!("memory: a process needs at least {LEAST_MEMORY}")));
-        }
-        self.memory.or_else(default_budget).into_iter().for_each(|limit| BUDGET.set_limit(limit));
         let clients = self.clients()?;
         Plan::new(self.definition(&clients, Limits::default())).await
     }
 
     pub fn definition(self, clients: &Clients, limits: Limits) -> Definition {
-        let Self { name, workers, spout, registry, dead_letters, checks, layers, is_offline, stand_ins, .. } = self;
+        let Self {
+            name, workers, memory, spout, registry, dead_letters, checks, layers, is_offline, stand_ins, ..
+        } = self;
         let own_clients = clients.clone();
         Definition {
             name,
             workers,
+            memory,
             spout,
             registry,
             components: Box::new(move || components(&layers, &own_clients, stand_ins.as_ref())),

@@ -10,12 +10,14 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
 use landfall_core::config::Interval;
 use landfall_core::error::{Error, Kind, Result};
+use landfall_core::memory::BUDGET;
 use landfall_core::record::Totals;
 use landfall_engine::Topology;
 use landfall_engine::run::{Ending, Run};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Pipeline, log, terminal};
+use crate::memory::default_budget;
 use crate::web::Server;
 
 /// Workers keep shorter limits of their own. This one keeps the promise of 30 s whatever they do.
@@ -53,6 +55,9 @@ pub async fn complete(
     loop {
         let preparing = async {
             let (topology, server) = prepare().await?;
+            if let Some(limit) = topology.plan.memory.or_else(default_budget) {
+                BUDGET.set_limit(limit);
+            }
             match outgrown.take() {
                 Some((columns, error)) if columns == *topology.plan.spout.schema() => Err(error),
                 _ => Ok((Arc::new(Run::prepare(topology, ending, patience).await?), server)),

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use landfall_api::offset_metadata::OffsetMetadata;
 use landfall_api::sink::{Guarantee, Input, SinkPlan};
 use landfall_api::task_name::DEAD_LETTERS;
+use landfall_core::config::Size;
 use landfall_core::error::{Error, Locate, Result, suggest};
 use landfall_core::record::changes::{as_log, schema_after};
 use landfall_expr::Condition;
@@ -23,11 +24,16 @@ use super::{cut, pruning};
 use crate::group::{Backup, checks};
 use crate::guessed::GuessedColumns;
 
+const LEAST_MEMORY: Size = Size::mib(64);
+
 impl Plan {
     pub async fn new(config: Definition) -> Result<Self> {
         check_name(&config.name, 100, "._-").at("name")?;
         if config.workers.get() > MAX_WORKERS {
             return Err(Error::setup(format_args!("workers: at most {MAX_WORKERS}; start more processes instead")));
+        }
+        if config.memory.is_some_and(|memory| memory.0 < LEAST_MEMORY.0) {
+            return Err(Error::setup(format_args!("memory: a process needs at least {LEAST_MEMORY}")));
         }
         let group = config.spout.group(&config.name).to_owned();
         if group.is_empty() || group.contains(char::is_control) {
@@ -64,6 +70,7 @@ impl Plan {
             name: config.name,
             group,
             workers: config.workers.get().into(),
+            memory: config.memory,
             live_subscription: spout.subscription.clone(),
             spout,
             nodes: vec![Node { name: "spout".to_owned(), input: None, upstream: None, work: Work::Spout }],

@@ -8,7 +8,7 @@ use landfall_api::dead_letters::DeadLetters;
 use landfall_api::kafka::Kafka;
 use landfall_api::sink::{Input, SinkPlan};
 use landfall_api::{Client, Limits};
-use landfall_core::config::Start;
+use landfall_core::config::{Size, Start};
 use landfall_core::error::Result;
 use landfall_formats::registry::RegistryConfig;
 use landfall_state::StatefulBolt;
@@ -23,6 +23,7 @@ pub const MAX_WORKERS: u16 = 256;
 pub struct Definition {
     pub name: String,
     pub workers: NonZeroU16,
+    pub memory: Option<Size>,
     pub spout: SpoutConfig,
     pub registry: Option<RegistryConfig>,
     pub components: Box<Redefine>,

@@ -6,6 +6,7 @@ use arrow::datatypes::SchemaRef;
 use landfall_api::dead_letters::DeadLetters;
 use landfall_api::kafka::{Kafka, Subscription};
 use landfall_api::{Client, Limits};
+use landfall_core::config::Size;
 use landfall_core::error::{Error, Result, suggest};
 use landfall_core::record::text::quote;
 use landfall_core::record::{Parts, Rows};
@@ -26,6 +27,8 @@ pub struct Plan {
     pub identity: String,
     pub group: String,
     pub workers: usize,
+    /// The budget of a process that runs it, if the TOML sets one.
+    pub memory: Option<Size>,
     pub spout: Spout,
     /// The spout's own topics, also in a replay.
     pub live_subscription: Subscription,
