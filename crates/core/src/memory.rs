@@ -5,6 +5,7 @@
 //! take turns. Those that cannot, which hold keys, stop the run before they together outgrow the budget.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -59,7 +60,13 @@ pub struct Reservation {
 /// What one bolt or index holds of keys, which cannot be sent on as rows can.
 pub struct KeyMemory {
     budget: &'static Budget,
-    bytes: usize,
+    bytes: Summand<&'static AtomicUsize>,
+}
+
+/// One holder's part of a sum that several threads add to, until this is dropped.
+pub struct Summand<S: Deref<Target = AtomicUsize>> {
+    sum: S,
+    own: usize,
 }
 
 impl Budget {
@@ -85,7 +92,7 @@ impl Budget {
     }
 
     pub fn key_memory(&'static self) -> KeyMemory {
-        KeyMemory { budget: self, bytes: 0 }
+        KeyMemory { budget: self, bytes: Summand::new(&self.keys) }
     }
 
     /// Comes before the work on a batch of `bytes`, which may take so many `copies` of it. A large one waits until that
@@ -163,9 +170,8 @@ impl Drop for Reservation {
 impl KeyMemory {
     /// Fails if the process's keys are then more than its whole budget.
     pub fn set(&mut self, bytes: usize) -> Result<()> {
-        let growth = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
         let limit = self.budget.limit.load(Relaxed);
-        (self.budget.keys.fetch_add(growth, Relaxed).wrapping_add(growth) <= limit).then_some(()).ok_or_else(|| {
+        (self.bytes.set(bytes) <= limit).then_some(()).ok_or_else(|| {
             Error::halt(format_args!(
                 "the keys of the bolts and mirrors take more than the process's `memory`, which is {}. Raise that, and \
                  the container's limit if there is one; nothing is lost",
@@ -175,9 +181,21 @@ impl KeyMemory {
     }
 }
 
-impl Drop for KeyMemory {
+impl<S: Deref<Target = AtomicUsize>> Summand<S> {
+    pub fn new(sum: S) -> Self {
+        Self { sum, own: 0 }
+    }
+
+    /// Returns the new sum.
+    pub fn set(&mut self, own: usize) -> usize {
+        let growth = own.wrapping_sub(std::mem::replace(&mut self.own, own));
+        self.sum.fetch_add(growth, Relaxed).wrapping_add(growth)
+    }
+}
+
+impl<S: Deref<Target = AtomicUsize>> Drop for Summand<S> {
     fn drop(&mut self) {
-        self.budget.keys.fetch_sub(self.bytes, Relaxed);
+        self.set(0);
     }
 }
 

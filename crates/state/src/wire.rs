@@ -4,6 +4,7 @@
 //! fingerprint. So no bolt ever merges what another one, or another program, has written.
 
 use landfall_core::error::{Error, Result};
+use landfall_core::varint::write_varint;
 use twox_hash::XxHash64;
 
 /// Format 2 adds the [wide keys](crate::keys) of far times. Only a bolt that may store those writes it, and only in
@@ -121,12 +122,7 @@ pub trait Write {
 impl Write for Vec<u8> {
     fn number(&mut self, number: impl Into<i128>) {
         let number = number.into();
-        let mut rest = ((number << 1) ^ (number >> 127)) as u128;
-        while rest >= 0x80 {
-            self.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        self.push(rest as u8);
+        write_varint(((number << 1) ^ (number >> 127)) as u128, self);
     }
 
     fn optional(&mut self, bytes: Option<&[u8]>) {

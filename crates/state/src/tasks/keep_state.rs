@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,7 +19,7 @@ use landfall_api::writer::{CommitKind, Due, Writer};
 use landfall_api::{Client, Limits, topic_id};
 use landfall_core::clock;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::memory::{BUDGET, KeyMemory};
+use landfall_core::memory::{BUDGET, KeyMemory, Summand};
 use landfall_core::record::{Account, Offsets, Partition, Positions, Rows};
 use tokio::time::Instant;
 
@@ -112,7 +112,7 @@ impl Sink for KeepStateSink {
             idle_checks: state.kind.timing().map(|timing| IdleChecks::new(timing.idle, &self.plan.senders)),
             since: None,
             is_at_end: false,
-            memory_size: 0,
+            memory_size: Summand::new(self.memory_size.clone()),
             in_budget: BUDGET.key_memory(),
         };
         let ends = writer.restore().await?;
@@ -153,7 +153,7 @@ struct KeepStateWriter {
     since: Option<Instant>,
     is_at_end: bool,
     /// Its part of the sink's.
-    memory_size: usize,
+    memory_size: Summand<Arc<AtomicUsize>>,
     in_budget: KeyMemory,
 }
 
@@ -200,12 +200,11 @@ impl KeepStateWriter {
     }
 
     fn check_memory(&mut self) -> Result<()> {
-        let (all, limit) = (&self.sink.memory_size, self.sink.plan.topics.state.settings.max_memory);
+        let limit = self.sink.plan.topics.state.settings.max_memory;
         let own = self.shards.values().map(|shard| shard.table.memory_size()).sum();
-        let growth = usize::wrapping_sub(own, std::mem::replace(&mut self.memory_size, own));
-        let bytes = all.fetch_add(growth, Ordering::Relaxed).wrapping_add(growth) as u64;
+        let all = self.memory_size.set(own) as u64;
         self.in_budget.set(own)?;
-        (bytes <= limit.0).then_some(()).ok_or_else(|| {
+        (all <= limit.0).then_some(()).ok_or_else(|| {
             Error::halt(format_args!(
                 "its keys take more than `max_memory`, which is {limit}. Raise that, run more processes, or keep keys \
                  for less long, as with `ttl`; nothing is lost"
@@ -298,11 +297,5 @@ impl Writer for KeepStateWriter {
                 return self.check_memory();
             }
         }
-    }
-}
-
-impl Drop for KeepStateWriter {
-    fn drop(&mut self) {
-        self.sink.memory_size.fetch_sub(self.memory_size, Ordering::Relaxed);
     }
 }
