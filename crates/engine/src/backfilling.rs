@@ -6,8 +6,8 @@ use std::sync::Arc;
 use landfall_core::record::{Offsets, Partition, Parts, RawBatch};
 
 use crate::excerpt::{TimeRange, pick, timestamp};
+use crate::flow::replaced_rows::Replaced;
 use crate::lettered::RecordId;
-use crate::replaced::Replaced;
 
 pub struct Backfilling {
     /// The sink's node.

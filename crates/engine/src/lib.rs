@@ -1,26 +1,19 @@
 //! Plans a pipeline, runs it, and does what an operator asks of it. It knows Kafka as its source, and no destination.
 //!
-//! Each module uses only those after it: [`operate`], [`run`], `latest`, `letters`, `shares`, [`flow`], `outdated`, `changes`, `narrow`,
-//! `topology`, `backfilling`, `replaced`, `lettered`, [`excerpt`], `routed`, [`plan`], and then `group`, `guessed` and [`spout`].
+//! Each module uses only those after it: [`operate`], [`run`], `letters`, `topology`, `backfilling`, [`flow`], `lettered`,
+//! [`plan`], `group`, and then `topics`, [`excerpt`] and [`spout`].
 
 mod backfilling;
-mod changes;
 pub mod excerpt;
 pub mod flow;
 mod group;
-mod guessed;
-mod latest;
 mod lettered;
 mod letters;
-mod narrow;
 pub mod operate;
-mod outdated;
 pub mod plan;
-mod replaced;
-mod routed;
 pub mod run;
-mod shares;
 pub mod spout;
+mod topics;
 mod topology;
 
 pub use self::topology::Topology;

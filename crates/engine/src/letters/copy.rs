@@ -11,7 +11,8 @@ use landfall_core::config::Start;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::Partition;
 
-use super::stored::{LONGEST_LINE, Lines};
+use super::lines::{LONGEST_LINE, Lines};
+use super::stored::copied_from;
 
 const SETTINGS: [(&str, &str); 4] = [
     ("cleanup.policy", "delete"),
@@ -29,12 +30,12 @@ pub async fn copy(kafka: &dyn Kafka, topic: &str, files: &dyn LetterFiles, pipel
     let producer = kafka.producer(Some(topic), LONGEST_LINE + 1024).await?;
     let copied = copied_lengths(kafka, topic).await?;
     for file in files.list(pipelines).await? {
-        let LetterFile { name, path, committed } = &file;
+        let LetterFile { name, path, .. } = &file;
         let mut lines = Lines::new(files, &file, copied.get(name).copied().unwrap_or(0));
         while let Some(chunk) = lines.next().await? {
             send_lines(producer.as_ref(), topic, name, lines.position - chunk.len() as u64, &chunk).await?;
         }
-        if committed.is_some_and(|committed| lines.position < committed) {
+        if lines.has_unread() {
             tracing::warn!(
                 "{path} is still open, so its last letters cannot be read; replay again once it has rotated or the pipeline has been restarted"
             );
@@ -67,10 +68,8 @@ async fn copied_lengths(kafka: &dyn Kafka, topic: &str) -> Result<BTreeMap<Strin
                 "records were deleted from the topic {topic}, so it no longer says which letters have been replayed"
             )));
         };
-        lengths.extend(batch.keys.iter().filter_map(|key| {
-            let (file, length) = str::from_utf8(key?).ok()?.rsplit_once(':')?;
-            Some((file.to_owned(), length.parse::<u64>().ok()?))
-        }));
+        let lines = (0..batch.len() as u32).filter_map(|record| copied_from(&batch, record));
+        lengths.extend(lines.map(|(file, end)| (file.to_owned(), end)));
         next = batch.span.end;
     }
     Ok(lengths)

@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod copy;
+pub mod lines;
 pub mod pointers;
 pub mod rejects;
 pub mod repeats;

@@ -8,9 +8,10 @@ use landfall_core::error::Result;
 use landfall_core::record::RawBatch;
 use landfall_formats::decode::letter::{Contents, Reading};
 
-use super::stored::{Batches, reading};
+use super::stored::reading;
 use crate::lettered::RecordId;
 use crate::plan::Plan;
+use crate::topics::batches::Batches;
 
 const MOST_BYTES: usize = 8 << 20;
 

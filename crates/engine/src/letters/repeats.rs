@@ -12,12 +12,13 @@ use landfall_core::error::{Error, Result};
 use landfall_core::record::{Offsets, Parts};
 use tokio::time::{Instant, sleep};
 
-use super::stored::{each_record, reading, usable, written_at};
+use super::stored::{reading, usable, written_at};
 use super::successors;
 use super::withdrawn::is_withdrawn;
 use crate::flow::Omissions;
 use crate::lettered::{Lettered, RecordId};
 use crate::plan::{Source, Work, cut};
+use crate::topics::batches::each_record;
 use crate::topology::Topology;
 
 #[derive(Default)]

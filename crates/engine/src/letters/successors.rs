@@ -16,11 +16,11 @@ use landfall_core::error::{Error, Result};
 use landfall_core::record::{Offsets, Partition, Rows};
 use landfall_state::unwrap_records;
 
-use super::stored::Batches;
 use crate::flow::Flow;
+use crate::flow::replaced_rows::Replaced;
 use crate::lettered::{RecordId, RowId, row_id};
 use crate::plan::{Plan, Work};
-use crate::replaced::Replaced;
+use crate::topics::batches::Batches;
 use crate::topology::Topology;
 
 /// A running pipeline reserves its timestamps a little ahead of the clock. More than this is a clock that is wrong.

@@ -20,9 +20,9 @@ use crate::backfilling::Backfilling;
 use crate::excerpt::{TimeRange, timestamp};
 use crate::group::{GroupPlan, Role};
 use crate::lettered::RecordId;
-use crate::letters::stored::Batches;
 use crate::letters::successors;
 use crate::plan::{Plan, Source, cut};
+use crate::topics::batches::Batches;
 use crate::topology::{Topology, check_sink_names};
 
 pub struct Proposal {

@@ -9,16 +9,17 @@ use landfall_api::task_name::DEAD_LETTERS;
 use landfall_core::config::Start;
 use landfall_core::error::{Locate, Result};
 use landfall_core::record::{Offsets, Partition};
-use landfall_formats::decode::letter::Reading;
 use landfall_formats::encode::letter::Envelope;
 
 use super::journal::Backfill;
 use super::replay;
 use crate::lettered::RecordId;
-use crate::letters::stored::{LONGEST_LINE, Lines, each_record, reading, usable, written_at};
+use crate::letters::lines::{Lines, readings};
+use crate::letters::stored::{copied_from, reading, usable, written_at};
 use crate::letters::successors::live_group;
 use crate::letters::withdrawn::is_withdrawn;
 use crate::plan::{Routing, cut};
+use crate::topics::batches::each_record;
 use crate::topology::Topology;
 
 pub struct FiledLetter {
@@ -91,7 +92,7 @@ pub async fn find(
         let ends = kafka.offsets_at(&partitions, Start::Latest).await?;
         let reading = each_record(kafka, &ends, |batch, record| {
             let Some(letter) = reading(plan, batch, record).and_then(|reading| usable(plan, reading)) else { return };
-            let file = batch.key(record).and_then(|key| Some(str::from_utf8(key).ok()?.rsplit_once(':')?.0));
+            let file = copied_from(batch, record).map(|(file, _)| file);
             note(&letter, written_at(plan, batch, record), &mut |sink| {
                 copied.extend(
                     file.map(|file| (file.to_owned(), sink, RecordId::in_letter(&letter), letter.parts.clone())),
@@ -107,15 +108,14 @@ pub async fn find(
         for file in files.list(&replay::runs(&plan.name, backfills)).await.at(DEAD_LETTERS)? {
             let mut lines = Lines::new(&**files, &file, 0);
             while let Some(chunk) = lines.next().await.at(DEAD_LETTERS)? {
-                let whole = chunk.split_inclusive(|&byte| byte == b'\n').filter(|line| line.len() <= LONGEST_LINE);
-                for letter in whole.filter_map(|line| usable(plan, Reading::of_line(line))) {
+                for letter in readings(&chunk).filter_map(|reading| usable(plan, reading)) {
                     note(&letter, files.created_at(&file.name), &mut |sink| {
                         let id = (file.name.clone(), sink, RecordId::in_letter(&letter), letter.parts.clone());
                         (!copied.contains(&id)).then_some(true)
                     });
                 }
             }
-            has_unread |= file.name.starts_with(&own) && file.committed.is_some_and(|length| lines.position < length);
+            has_unread |= file.name.starts_with(&own) && lines.has_unread();
         }
     }
     Ok(Filed { has_unread, ..filed })

@@ -12,7 +12,7 @@ use super::filed::Filed;
 use crate::excerpt::{pick, timestamp};
 use crate::flow::Flow;
 use crate::lettered::{Lettered, RecordId};
-use crate::letters::stored::Batches;
+use crate::topics::batches::Batches;
 use crate::topology::Topology;
 
 /// How often a record's rows are in the sink.

@@ -10,7 +10,7 @@ use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::{Offsets, Partition, RawBatch};
 
 use crate::excerpt::{pick, timestamp};
-use crate::letters::stored::Batches;
+use crate::topics::batches::Batches;
 
 /// Without `from` or `offset`, the latest records.
 pub struct Choice {

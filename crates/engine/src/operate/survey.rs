@@ -8,11 +8,10 @@ use landfall_api::rights::Rights;
 use landfall_api::sink::{Identity, Part, SinkPlan};
 use landfall_core::error::{Error, Kind, Locate, Result};
 
+use crate::flow::by_table::{Share, shares};
 use crate::flow::{Flow, Omissions};
-use crate::latest;
 use crate::plan::{Feed, Routing, Stage, Variant, Work};
-use crate::shares::{Share, shares};
-use crate::topology::Topology;
+use crate::topology::{Topology, read_ahead};
 
 const PROBES_AT_ONCE: usize = 8;
 
@@ -35,7 +34,7 @@ impl Survey {
             return Ok(survey);
         }
         topology.recall_columns().await?;
-        let mut batches = latest::read(&*topology.kafka, &topology.topics().await?.partitions()).await?;
+        let mut batches = read_ahead::latest(&*topology.kafka, &topology.topics().await?.partitions()).await?;
         while let Some((batch, _)) = batches.next().await? {
             for stage in &stages {
                 match Flow::run(plan, stage, batch.clone(), Omissions::default()).await {

@@ -16,8 +16,8 @@ use super::offsets::{SinkOffset, StoredOffsets};
 use super::trial::{StageRun, stage_run};
 use crate::excerpt::{TimeRange, pick, timestamp};
 use crate::lettered::RecordId;
-use crate::letters::stored::Batches;
 use crate::plan::Stateful;
+use crate::topics::batches::Batches;
 use crate::topology::Topology;
 
 /// How far a record's timestamp may be ahead of the clock of the process that has read it.

@@ -22,7 +22,7 @@ use super::stage::Routing;
 use super::variant::Variants;
 use super::{cut, pruning};
 use crate::group::{Backup, checks};
-use crate::guessed::GuessedColumns;
+use crate::topics::guessed_columns::GuessedColumns;
 
 const LEAST_MEMORY: Size = Size::mib(64);
 

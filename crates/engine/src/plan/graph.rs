@@ -18,8 +18,8 @@ use super::node::{Node, Work};
 use super::stage::{Source, Stage};
 use super::variant::Variants;
 use crate::group::Backup;
-use crate::guessed::GuessedColumns;
 use crate::spout::Spout;
+use crate::topics::guessed_columns::GuessedColumns;
 
 pub struct Plan {
     pub name: String,

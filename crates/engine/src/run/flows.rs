@@ -11,7 +11,7 @@ use landfall_formats::decode::Guesses;
 use super::assignment::Assignment;
 use super::backoff::persist;
 use crate::flow::{Flow, Omissions};
-use crate::latest;
+use crate::topology::read_ahead;
 
 pub struct Flows<'a> {
     assignment: &'a Assignment<'a>,
@@ -38,14 +38,15 @@ impl<'a> Flows<'a> {
         if let Some(record) = outcome.as_ref().ok().and_then(Flow::needs_history).filter(|_| batch.originals.is_empty())
         {
             let place = (&batch.partition, batch.timestamps.iter().nth(record as usize).flatten());
-            let learning = async || latest::learn_history(&run.topology, &stage.group.id, place, &mut self.shown).await;
+            let learning =
+                async || read_ahead::learn_history(&run.topology, &stage.group.id, place, &mut self.shown).await;
             persist(&run.kafka_meter, learning).await?;
             outcome = self.run_agreed(batch, &omissions).await;
         }
         let does_not_fit = |error: &Error| error.kind() == Kind::Setup;
         if outcome.as_ref().is_err_and(does_not_fit) {
             // The field that it lacks may only be a rare one.
-            latest::learn(&run.topology, batch.originals.first().map_or(topic, |letter| &letter.partition.topic))
+            read_ahead::learn(&run.topology, batch.originals.first().map_or(topic, |letter| &letter.partition.topic))
                 .await?;
             outcome = self.run_agreed(batch, &omissions).await;
         }

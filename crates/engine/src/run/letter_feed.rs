@@ -11,7 +11,8 @@ use landfall_core::record::{Offsets, Partition};
 use landfall_formats::decode::letter::Reading;
 
 use super::samples::{Sample, record_fields, shorten};
-use crate::letters::stored::{Batches, LONGEST_LINE, Lines};
+use crate::letters::lines::{LONGEST_LINE, Lines};
+use crate::topics::batches::Batches;
 use crate::topology::Topology;
 
 /// The position in a file that will never have more.
@@ -86,7 +87,7 @@ impl LetterFeed {
                     }
                 }
             }
-            self.is_partial |= file.committed.is_some_and(|committed| lines.position < committed);
+            self.is_partial |= lines.has_unread();
             self.positions.insert(file.name.clone(), file.committed.map_or(FINISHED, |_| lines.position));
         }
         Ok(())

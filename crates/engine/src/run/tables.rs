@@ -18,7 +18,7 @@ use tokio::sync::{AcquireError, Notify, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::opener::Opener;
-use crate::shares::{Share, Target};
+use crate::flow::by_table::{Share, Target};
 
 /// How many of a worker's tables in one sink are opened, committed or swept at a time. More would only queue at the server.
 const TURNS: usize = 4;

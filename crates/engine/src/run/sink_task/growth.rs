@@ -13,7 +13,7 @@ use landfall_core::record::Offsets;
 
 use super::{Open, SinkTask};
 use crate::flow::Flow;
-use crate::letters::stored::Batches;
+use crate::topics::batches::Batches;
 
 impl SinkTask<'_> {
     /// Shows the process the keys that the sink has yet to commit in the other partitions, if this one is new and brings

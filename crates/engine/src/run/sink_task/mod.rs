@@ -27,10 +27,10 @@ use super::outlet::Outlet;
 use super::side_output::SideOutput;
 use super::tables::{Commons, Tables};
 use super::write_ahead::WriteAhead;
+use crate::flow::by_table::Target;
 use crate::group::Committer;
 use crate::letters::rejects::{self, Letters};
 use crate::plan::{Feed, Routing, TaskPlan};
-use crate::shares::Target;
 
 /// A sink that holds nothing still commits this soon after its position moves, so that lag reaches 0.
 const IDLE_COMMIT: Duration = Duration::from_secs(10);

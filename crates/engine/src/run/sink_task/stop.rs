@@ -18,8 +18,8 @@ use landfall_core::record::{Partition, Rows};
 use landfall_formats::encode::as_text;
 
 use super::{Open, SinkTask};
-use crate::changes::row_keys;
 use crate::flow::Flow;
+use crate::flow::changes::row_keys;
 use crate::plan::{Feed, Routing, Source};
 
 impl SinkTask<'_> {

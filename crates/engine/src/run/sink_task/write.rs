@@ -9,11 +9,11 @@ use tokio::time::Instant;
 
 use super::{Open, SinkTask};
 use crate::flow::Flow;
+use crate::flow::by_table::{Share, shares};
 use crate::letters::rejects::Owed;
 use crate::plan::{Feed, Routing};
 use crate::run::outlet::{Outlet, first_run};
 use crate::run::side_output::LetterBatch;
-use crate::shares::{Share, shares};
 
 impl<'a> SinkTask<'a> {
     pub(super) async fn write(

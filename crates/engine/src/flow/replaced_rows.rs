@@ -9,8 +9,8 @@ use landfall_api::sink::SinkPlan;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Offsets, Rows};
 
+use super::outdated_changes::Outdated;
 use crate::lettered::{RecordId, RowId, row_id};
-use crate::outdated::Outdated;
 
 /// What the topics that feed one sink say of its letters.
 #[derive(Default)]

@@ -11,7 +11,7 @@ const OTHER_PART: &str = "the letter is about another part";
 
 /// Of the rows that leave `node`, those that the letters are about: a split record's other rows have
 /// landed, or have letters of their own. `path` is all the nodes that run, and ends at the sink.
-pub fn to_parts(plan: &Plan, path: &[usize], node: usize, rows: Rows, account: &mut Account) -> Result<Rows> {
+pub fn keep(plan: &Plan, path: &[usize], node: usize, rows: Rows, account: &mut Account) -> Result<Rows> {
     let (node, source) = (&plan.nodes[node], rows.source.clone());
     let wanted = |record: u32| &source.originals[record as usize].parts;
     let is_other = |record: u32, part: u32| {

@@ -9,23 +9,24 @@ use landfall_core::config::Start;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Offsets, Partition};
 
-use crate::letters::stored::Batches;
-use crate::topology::Topology;
+use super::Topology;
+use crate::topics::batches::Batches;
 
 /// Of each partition.
 const OFFSETS: i64 = 500;
 
-pub async fn read(kafka: &dyn Kafka, partitions: &[Partition]) -> Result<Batches> {
+/// The last records of each partition.
+pub async fn latest(kafka: &dyn Kafka, partitions: &[Partition]) -> Result<Batches> {
     let ends = kafka.offsets_at(partitions, Start::Latest).await?;
     let from: Offsets = ends.iter().map(|(partition, end)| (partition.clone(), end - OFFSETS)).collect();
     Batches::open(kafka, &from, &ends).await
 }
 
-/// Shows them to the spout.
+/// Shows the spout a topic's latest records.
 pub async fn learn(topology: &Topology, topic: &Arc<str>) -> Result<()> {
     topology.recall_columns().await?;
     let partitions = topology.kafka.topics(&Subscription::one(topic)).await?.partitions();
-    show(topology, read(&*topology.kafka, &partitions).await?).await
+    show(topology, latest(&*topology.kafka, &partitions).await?).await
 }
 
 /// Has the spout know all that the other partitions of `own`'s topic held up to `time`, as far as `group` reads them. `shown`

@@ -1,5 +1,8 @@
 //! A plan whose sinks are bound to their servers.
 
+pub(crate) mod read_ahead;
+mod routed_sink;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,9 +14,9 @@ use landfall_api::topic_id;
 use landfall_core::error::{Error, Locate, Result, suggest};
 use landfall_core::record::Partition;
 
+use self::routed_sink::Routed;
 use crate::backfilling::Backfilling;
 use crate::plan::{Plan, Routing, TaskPlan};
-use crate::routed::Routed;
 
 /// Nothing has connected yet.
 pub struct Topology {

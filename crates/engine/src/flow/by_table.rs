@@ -9,7 +9,7 @@ use landfall_api::sink::{Part, SinkPlan};
 use landfall_core::error::Result;
 use landfall_core::record::Rows;
 
-use crate::flow::Flow;
+use super::Flow;
 
 /// The rows of a batch that go to one table, and the plan that they were prepared by.
 pub struct Share {

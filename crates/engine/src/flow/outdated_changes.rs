@@ -9,7 +9,7 @@ use landfall_api::sink::SinkPlan;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Partition, Rows};
 
-use crate::changes::row_keys;
+use super::changes::row_keys;
 use crate::lettered::{RecordId, RowId, row_id};
 
 type KeyInPartition = (Partition, Vec<u8>);

@@ -3,6 +3,12 @@
 //! All of this happens before any sink skips what it already has, so reading a batch again finds the same rejects.
 //! The exception is the part from an async bolt on, which runs later, for the sinks that need it.
 
+pub(crate) mod by_table;
+pub(crate) mod changes;
+mod outdated_changes;
+pub(crate) mod replaced_rows;
+mod replayed_parts;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,10 +20,9 @@ use landfall_core::memory::Reservation;
 use landfall_core::record::{Account, RawBatch, Reject, Rows, Totals};
 use tokio::sync::OnceCell;
 
+use self::replaced_rows::Replaced;
 use crate::lettered::Lettered;
 use crate::plan::{Plan, Source, Stage, Variant, Work};
-use crate::replaced::Replaced;
-use crate::{changes, narrow};
 
 pub struct Flow {
     pub source: Arc<RawBatch>,
@@ -100,7 +105,7 @@ impl Flow {
             let mut step = self.work(plan, node, Account::default()).await?;
             for (place, mut rows) in std::mem::take(&mut step.rows).into_iter().enumerate() {
                 if let Source::DeadLetters = stage.source {
-                    rows = narrow::to_parts(plan, &stage.nodes, node, rows, &mut step.account)?;
+                    rows = replayed_parts::keep(plan, &stage.nodes, node, rows, &mut step.account)?;
                 }
                 if let Some(replaced) = self.omissions.replaced.get(&node)
                     && let Some(sink) = self.work_of(plan, place, node).sink()
