@@ -6,27 +6,26 @@
 
 use std::collections::BTreeMap;
 
-use landfall_api::access::Access;
 use landfall_api::claims::Owner;
-use landfall_api::kafka::{Commit, Commits, Kafka, Outgoing, Producer};
+use landfall_api::kafka::{Commit, Commits, Kafka, Producer};
 use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
-use landfall_api::rights::{InKafka, Rights};
-use landfall_api::sink::Identity;
+use landfall_api::rights::Rights;
 use landfall_api::versioned::{parse_versioned, to_json};
 use landfall_core::error::{Locate, Result};
 use landfall_core::record::Partition;
 use landfall_state::{ChangelogReader, settled_ends};
 use serde::{Deserialize, Serialize};
 
+use crate::topics::own::{OwnTopic, Settings};
+
 const FORMAT: u32 = 1;
 
 /// Kafka compacts only closed segments.
-const SETTINGS: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.ms", "3600000")];
+const SETTINGS: Settings = &[("cleanup.policy", "compact"), ("segment.ms", "3600000")];
 
 #[derive(Clone, Debug)]
 pub struct Backup {
-    pipeline: String,
-    topic: String,
+    topic: OwnTopic,
 }
 
 /// Its key is `<kind> <partition> <group>`, where the kind is `owner` or `commit`.
@@ -47,23 +46,20 @@ pub struct Saved {
 
 impl Backup {
     pub fn new(pipeline: &str) -> Self {
-        // No `topic_pattern` matches a name that starts like this.
-        Self { pipeline: pipeline.to_owned(), topic: format!("__landfall-{pipeline}-offsets") }
+        Self { topic: OwnTopic::new(pipeline, "offsets", SETTINGS) }
     }
 
     pub fn list_rights(&self, rights: &mut Rights) {
-        let identity = Identity::new(&self.pipeline, "");
-        identity.list_producer_rights(&self.topic, true, rights);
-        rights.need_in_kafka(InKafka::Topic(self.topic.clone()), [Access::Consume]);
+        self.topic.list_rights(rights);
     }
 
     /// Makes the topic if it is missing.
     pub async fn prepare(&self, kafka: &dyn Kafka) -> Result<()> {
-        kafka.ensure_topic(&self.topic, &SETTINGS).await.at(self.place())
+        self.topic.prepare(kafka).await.at(self.place())
     }
 
     fn place(&self) -> String {
-        format!("spout.backup: the topic {}", self.topic)
+        format!("spout.backup: the topic {}", self.topic.name())
     }
 
     pub async fn read(&self, kafka: &dyn Kafka, group: &str) -> Result<BTreeMap<Partition, Saved>> {
@@ -79,10 +75,10 @@ impl Backup {
     /// The last of each kind and partition.
     async fn values(&self, kafka: &dyn Kafka, group: &str) -> Result<BTreeMap<(String, Partition), Value>> {
         let mut values = BTreeMap::new();
-        if !kafka.has_topic(&self.topic).await? {
+        if !kafka.has_topic(self.topic.name()).await? {
             return Ok(values);
         }
-        let partitions = [Partition::new(self.topic.as_str(), 0)];
+        let partitions = [self.topic.partition.clone()];
         let ends = settled_ends(kafka, &partitions).await?;
         if ends.values().all(|&end| end == 0) {
             return Ok(values);
@@ -132,42 +128,21 @@ impl BackupWriter<'_> {
     async fn write(&mut self, records: &GroupMetadata, signs: bool) -> Result<()> {
         let (commits, mut values) = (OffsetMetadata::write_all(records)?, Vec::new());
         for (partition, commit) in &commits {
+            let key = |kind: &str| Some(format!("{kind} {partition} {}", self.group));
             let (saved, owner) = (self.saved.get(partition), Some(self.owner.clone()));
             if saved.is_none() {
-                values.push(("owner", partition, Value { landfall: FORMAT, owner: owner.clone(), commit: None }));
+                values.push((key("owner"), to_json(&Value { landfall: FORMAT, owner: owner.clone(), commit: None })?));
             }
             if signs || saved != Some(commit) {
                 let (owner, commit) = (owner.filter(|_| signs), Some((commit.offset, commit.metadata.clone())));
-                values.push(("commit", partition, Value { landfall: FORMAT, owner, commit }));
+                values.push((key("commit"), to_json(&Value { landfall: FORMAT, owner, commit })?));
             }
         }
         if let Some(lead) = commits.keys().next().filter(|_| !values.is_empty()) {
-            self.send(lead, &values).await.at(self.backup.place())?;
+            let (backup, writer) = (self.backup, format!("offsets.{}", self.group));
+            backup.topic.commit(self.kafka, &mut self.producer, &writer, lead, &values).await.at(backup.place())?;
         }
         self.saved = commits;
-        Ok(())
-    }
-
-    async fn send(&mut self, lead: &Partition, values: &[(&str, &Partition, Value)]) -> Result<()> {
-        let Self { backup, kafka, group, .. } = *self;
-        let producer = match self.producer.take() {
-            Some(producer) => producer,
-            None => {
-                kafka.ensure_topic(&backup.topic, &SETTINGS).await?;
-                // No sink has a name with a dot.
-                let identity = Identity::new(&backup.pipeline, &format!("offsets.{group}"));
-                kafka.producer(Some(&identity.transactional_id(lead)), 1_000_000).await?
-            }
-        };
-        producer.begin()?;
-        for (kind, partition, value) in values {
-            let (key, value) = (format!("{kind} {partition} {group}"), to_json(value)?);
-            let (key, value) = (Some(key.as_bytes()), Some(value.as_bytes()));
-            producer.send(&Outgoing { topic: &backup.topic, partition: Some(0), key, value, headers: &[] }).await?;
-        }
-        producer.flush().await?;
-        producer.commit_records().await?;
-        self.producer = Some(producer);
         Ok(())
     }
 }

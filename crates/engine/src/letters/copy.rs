@@ -13,16 +13,17 @@ use landfall_core::record::Partition;
 
 use super::lines::{LONGEST_LINE, Lines};
 use super::stored::copied_from;
+use crate::topics::own::{OwnTopic, Settings};
 
-const SETTINGS: [(&str, &str); 4] = [
+const SETTINGS: Settings = &[
     ("cleanup.policy", "delete"),
     ("retention.ms", "-1"),
     ("retention.bytes", "-1"),
     ("max.message.bytes", "16777216"),
 ];
 
-pub async fn create_topic(kafka: &dyn Kafka, topic: &str) -> Result<()> {
-    kafka.ensure_topic(topic, &SETTINGS).await
+pub fn topic(pipeline: &str) -> OwnTopic {
+    OwnTopic::new(pipeline, "letters", SETTINGS)
 }
 
 pub async fn copy(kafka: &dyn Kafka, topic: &str, files: &dyn LetterFiles, pipelines: &[String]) -> Result<()> {

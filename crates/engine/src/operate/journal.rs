@@ -2,7 +2,7 @@
 //!
 //! Of two that begin for one request, the first in the topic wins. So commands that race each other run the same backfill.
 
-use landfall_api::kafka::{Kafka, Outgoing};
+use landfall_api::kafka::Kafka;
 use landfall_api::sink::Identity;
 use landfall_api::versioned::{parse_versioned, to_json};
 use landfall_core::error::{Locate, Result};
@@ -11,10 +11,9 @@ use landfall_state::{ChangelogReader, settled_ends};
 use serde::{Deserialize, Serialize};
 
 use crate::excerpt::TimeRange;
+use crate::topics::own::{KEPT_FOR_EVER, OwnTopic};
 
 pub const FORMAT: u32 = 1;
-
-const SETTINGS: [(&str, &str); 3] = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
@@ -51,22 +50,21 @@ impl Backfill {
     }
 }
 
-/// No `topic_pattern` matches a name that starts like this.
-fn topic(pipeline: &str) -> String {
-    format!("__landfall-{pipeline}-backfills")
+fn topic(pipeline: &str) -> OwnTopic {
+    OwnTopic::new(pipeline, "backfills", KEPT_FOR_EVER)
 }
 
 /// The oldest first.
 pub async fn read(kafka: &dyn Kafka, pipeline: &str) -> Result<Vec<Backfill>> {
     let (topic, mut backfills) = (topic(pipeline), Vec::new());
     let reading = async {
-        match kafka.has_topic(&topic).await {
+        match kafka.has_topic(topic.name()).await {
             Ok(true) => {}
             // A pipeline that is never backfilled needs no right to this topic.
             Err(error) if !error.to_string().to_lowercase().contains("authoriz") => return Err(error),
             _ => return Ok(()),
         }
-        let partitions = [Partition::new(topic.as_str(), 0)];
+        let partitions = [topic.partition.clone()];
         let ends = settled_ends(kafka, &partitions).await?;
         let mut reader = ChangelogReader::open(kafka, &partitions).await?;
         while let Some(batch) = reader.next(&ends).await? {
@@ -76,7 +74,7 @@ pub async fn read(kafka: &dyn Kafka, pipeline: &str) -> Result<Vec<Backfill>> {
         }
         Ok(())
     };
-    reading.await.at(format_args!("the backfills in the topic {topic}"))?;
+    reading.await.at(format_args!("the backfills in the topic {}", topic.name()))?;
     Ok(backfills)
 }
 
@@ -89,15 +87,7 @@ fn enter(backfills: &mut Vec<Backfill>, entry: Backfill) {
 
 pub async fn write(kafka: &dyn Kafka, pipeline: &str, entry: &Backfill) -> Result<()> {
     let topic = topic(pipeline);
-    let writing = async {
-        kafka.ensure_topic(&topic, &SETTINGS).await?;
-        let (producer, json) = (kafka.producer(None, 1_000_000).await?, to_json(entry)?);
-        let record =
-            Outgoing { topic: &topic, partition: Some(0), value: Some(json.as_bytes()), ..Outgoing::default() };
-        producer.send(&record).await?;
-        producer.flush().await
-    };
-    writing.await.at(format_args!("the backfills in the topic {topic}"))
+    topic.append(kafka, &to_json(entry)?).await.at(format_args!("the backfills in the topic {}", topic.name()))
 }
 
 #[cfg(test)]

@@ -59,8 +59,7 @@ pub(super) fn topic(plan: &Plan) -> Result<String> {
         letters.ok_or_else(|| Error::setup("the pipeline has no [dead_letters], so it has none to replay"))?;
     Ok(match &letters.storage {
         LetterStorage::Topic(topic) => topic.clone(),
-        // No `topic_pattern` matches a name that starts like this.
-        LetterStorage::Files(_) => format!("__landfall-{}-letters", plan.name),
+        LetterStorage::Files(_) => copy::topic(&plan.name).name().to_owned(),
     })
 }
 
@@ -71,7 +70,7 @@ pub async fn gather(topology: &Topology) -> Result<()> {
     let exists = kafka.has_topic(&topic).await.at("kafka.brokers")?;
     if let Some(DeadLetters { storage: LetterStorage::Files(files), .. }) = &plan.dead_letters {
         if !exists {
-            copy::create_topic(kafka, &topic).await?;
+            copy::topic(&plan.name).prepare(kafka).await?;
         }
         let pipelines = runs(&plan.name, &journal::read(kafka, &plan.name).await?);
         copy::copy(kafka, &topic, &**files, &pipelines).await.at(DEAD_LETTERS)?;

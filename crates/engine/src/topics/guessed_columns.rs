@@ -5,10 +5,8 @@
 
 use std::sync::Arc;
 
-use landfall_api::access::Access;
-use landfall_api::kafka::{Kafka, Outgoing, Producer};
-use landfall_api::rights::{InKafka, Rights};
-use landfall_api::sink::Identity;
+use landfall_api::kafka::{Kafka, Producer};
+use landfall_api::rights::Rights;
 use landfall_api::versioned::{parse_versioned, to_json};
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::Partition;
@@ -17,9 +15,9 @@ use landfall_state::{ChangelogReader, settled_ends};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-const FORMAT: u32 = 1;
+use super::own::{KEPT_FOR_EVER, OwnTopic};
 
-const SETTINGS: [(&str, &str); 3] = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Proposal {
@@ -29,39 +27,35 @@ struct Proposal {
 }
 
 pub struct GuessedColumns {
-    identity: Identity,
-    partition: Partition,
+    topic: OwnTopic,
     /// The next offset to read.
     next: Mutex<i64>,
 }
 
 impl GuessedColumns {
     pub fn new(pipeline: &str) -> Self {
-        // No `topic_pattern` matches a name that starts like this, and no sink has a name with a dot.
-        let partition = Partition::new(format!("__landfall-{pipeline}-columns"), 0);
-        Self { identity: Identity::new(pipeline, "spout.columns"), partition, next: Mutex::default() }
+        Self { topic: OwnTopic::new(pipeline, "columns", KEPT_FOR_EVER), next: Mutex::default() }
     }
 
     pub fn list_rights(&self, rights: &mut Rights) {
-        self.identity.list_producer_rights(&self.partition.topic, true, rights);
-        rights.need_in_kafka(InKafka::Topic(self.partition.topic.to_string()), [Access::Consume]);
+        self.topic.list_rights(rights);
     }
 
     fn place(&self) -> String {
-        format!("the guessed columns in the topic {}", self.partition.topic)
+        format!("the guessed columns in the topic {}", self.topic.name())
     }
 
     /// Takes in all that has been proposed so far.
     pub async fn read(&self, kafka: &dyn Kafka, guesses: &dyn Guesses) -> Result<()> {
-        let (mut next, partitions) = (self.next.lock().await, std::slice::from_ref(&self.partition));
+        let (mut next, partitions) = (self.next.lock().await, std::slice::from_ref(&self.topic.partition));
         let reading = async {
-            if !kafka.has_topic(&self.partition.topic).await? {
+            if !kafka.has_topic(self.topic.name()).await? {
                 return Ok(());
             }
             let ends = settled_ends(kafka, partitions).await?;
             // One that has been made anew is shorter.
-            let from = if *next <= ends[&self.partition] { *next } else { 0 };
-            let mut reader = ChangelogReader::at(kafka, [(self.partition.clone(), from)].into())?;
+            let from = if *next <= ends[&self.topic.partition] { *next } else { 0 };
+            let mut reader = ChangelogReader::at(kafka, [(self.topic.partition.clone(), from)].into())?;
             while let Some(batch) = reader.next(&ends).await? {
                 for json in batch.values.iter().flatten() {
                     let Proposal { topic, columns, .. } = parse_versioned(json, FORMAT)?;
@@ -84,27 +78,8 @@ impl GuessedColumns {
         (producer, lead): (&mut Option<Box<dyn Producer>>, &Partition),
     ) -> Result<bool> {
         let Some(columns) = guesses.proposal(topic) else { return Ok(false) };
-        let proposing = async {
-            let own = match producer.take() {
-                Some(own) => own,
-                None => {
-                    kafka.ensure_topic(&self.partition.topic, &SETTINGS).await?;
-                    kafka.producer(Some(&self.identity.transactional_id(lead)), 1_000_000).await?
-                }
-            };
-            let json = to_json(&Proposal { landfall: FORMAT, topic: topic.clone(), columns })?;
-            own.begin()?;
-            own.send(&Outgoing {
-                topic: &self.partition.topic,
-                partition: Some(0),
-                value: Some(json.as_bytes()),
-                ..Outgoing::default()
-            })
-            .await?;
-            own.flush().await?;
-            own.commit_records().await.map(|()| *producer = Some(own))
-        };
-        proposing.await.at(self.place())?;
+        let json = to_json(&Proposal { landfall: FORMAT, topic: topic.clone(), columns })?;
+        self.topic.commit(kafka, producer, "spout.columns", lead, &[(None, json)]).await.at(self.place())?;
         self.read(kafka, guesses).await.map(|()| true)
     }
 }

@@ -2,3 +2,4 @@
 
 pub mod batches;
 pub mod guessed_columns;
+pub mod own;
