@@ -45,6 +45,11 @@ pub trait Kafka: Send + Sync {
         Ok(())
     }
 
+    /// Empty if there is no such topic.
+    async fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
+        Ok(self.topics(&Subscription::one(topic)).await?.partitions())
+    }
+
     async fn has_topic(&self, name: &str) -> Result<bool> {
         Ok(!self.topics(&Subscription::one(name)).await?.0.is_empty())
     }

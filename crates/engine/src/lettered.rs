@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, BooleanArray};
+use arrow::array::BooleanArray;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Partition, Parts, RawBatch, Reject, Rows};
 use landfall_formats::encode::letter::Envelope;
 
+use crate::excerpt::timestamp;
 use crate::plan::Plan;
 
 /// A record as users know it. The timestamp tells it from one in an earlier topic of the same name.
@@ -19,9 +20,8 @@ pub struct RecordId {
 
 impl RecordId {
     pub fn of(source: &RawBatch, record: u32) -> Self {
-        let ((partition, offset), index) = (source.address(record), record as usize);
-        let timestamp = source.timestamps.is_valid(index).then(|| source.timestamps.value(index));
-        Self { offset, timestamp, partition: partition.clone() }
+        let (partition, offset) = source.address(record);
+        Self { offset, timestamp: timestamp(source, record), partition: partition.clone() }
     }
 
     pub fn in_letter(letter: &Envelope) -> Self {

@@ -71,7 +71,8 @@ pub struct Position {
     pub started_at: i64,
     pub committed_at: i64,
     pub totals: Totals,
-    /// How often dead letters were sent back because the checks changed. A store that has seen fewer follows.
+    /// How often the first release sent dead letters back because the checks had changed. Nothing raises it now, but a
+    /// store that has seen fewer than its group still follows.
     pub rewinds: u32,
 }
 

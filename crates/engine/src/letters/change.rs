@@ -14,7 +14,7 @@ use landfall_api::claims::standing;
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
 use landfall_core::error::{Locate, Result};
 use landfall_core::record::{Offsets, Partition, Parts, Positions};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::stored::each_letter;
 use super::withdrawn::is_withdrawn;
@@ -23,8 +23,6 @@ use crate::lettered::{Lettered, RecordId};
 use crate::plan::{Source, Stage};
 use crate::topology::Topology;
 
-/// A sink that is down must not hold up the others. The group's copy lacks at most its last commits.
-const CONSULT_LIMIT: Duration = Duration::from_secs(3);
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The default is that of an assignment whose checks are the same.
@@ -50,8 +48,9 @@ impl Change {
     pub async fn examine(topology: &Topology, stage: &Stage, committer: &Committer) -> Result<Self> {
         let positions = stage.tasks.iter().map(async |task| {
             let mut positions = committer.positions(&task.name);
+            // If the sink is down, the group's copy lacks at most its last commits.
             if !TaskName::of(&task.name).is_letters()
-                && let Ok(Ok(stored)) = timeout(CONSULT_LIMIT, topology.sinks[&task.name].stored()).await
+                && let Some(stored) = topology.consult(&task.name).await
             {
                 let stored = standing(positions.clone(), stored);
                 for (partition, copy) in &mut positions {

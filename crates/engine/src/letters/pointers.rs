@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use landfall_api::kafka::{Kafka, Subscription};
+use landfall_api::kafka::Kafka;
 use landfall_core::config::Start;
 use landfall_core::error::Result;
 use landfall_core::record::RawBatch;
@@ -44,7 +44,7 @@ pub async fn follow(plan: &Plan, kafka: &dyn Kafka, sink: &str, letters: &RawBat
 
 async fn fetch(kafka: &dyn Kafka, id: &RecordId) -> Result<Option<(Contents, usize)>> {
     let partition = &id.partition;
-    if !kafka.topics(&Subscription::one(&partition.topic)).await?.partitions().contains(partition) {
+    if !kafka.partitions_of(&partition.topic).await?.contains(partition) {
         return Ok(None);
     }
     let end = kafka.offsets_at(std::slice::from_ref(partition), Start::Latest).await?[partition].min(id.offset + 1);

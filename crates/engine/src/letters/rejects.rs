@@ -9,13 +9,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::Array;
 use landfall_api::task_name::{DEAD_LETTERS, TaskName};
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Offsets, RawBatch, Reject, Rows};
 use landfall_formats::encode::letter::{self, Envelope};
 
 use super::change::Change;
+use crate::excerpt::timestamp;
 use crate::flow::Flow;
 use crate::group::Committer;
 use crate::plan::{Plan, Stage};
@@ -156,7 +156,7 @@ fn letter(
         topic: partition.topic.to_string(),
         partition: partition.number,
         offset,
-        timestamp: source.timestamps.is_valid(record).then(|| source.timestamps.value(record)),
+        timestamp: timestamp(source, reject.record),
         component: plan.nodes[node].name.clone(),
         sinks: sinks.into_iter().map(|sink| plan.nodes[sink].name.clone()).collect(),
         parts,

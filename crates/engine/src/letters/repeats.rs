@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::Array;
 use landfall_api::offset_metadata::GroupMetadata;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Offsets, Parts};
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::stored::{reading, usable, written_at};
 use super::successors;
 use super::withdrawn::is_withdrawn;
+use crate::excerpt::timestamp;
 use crate::flow::Omissions;
 use crate::lettered::{Lettered, RecordId};
 use crate::plan::{Source, Work, cut};
@@ -65,9 +65,7 @@ impl Repeats {
             let Some(letter) = reading(plan, batch, record).and_then(|reading| usable(plan, reading)) else { return };
             let (index, partition, id) = (record as usize, batch.partition.number, RecordId::in_letter(&letter));
             let (offset, time) = (batch.offsets[index], times.entry(partition).or_insert(0));
-            if batch.timestamps.is_valid(index) {
-                *time = batch.timestamps.value(index).max(*time);
-            }
+            *time = timestamp(batch, record).unwrap_or(0).max(*time);
             for name in &letter.sinks {
                 let Some((Some(sink), group)) = sinks.get(name) else { continue };
                 if is_withdrawn(&live[sink], name, &letter, written_at(plan, batch, record)) {
@@ -112,7 +110,7 @@ impl Repeats {
         let Some(ends) = self.omissions.replaced.get(&sink).and_then(|replaced| replaced.alone_since.as_ref()) else {
             return Ok(());
         };
-        let (name, group) = (&topology.plan.nodes[sink].name, successors::live_group(&topology.plan, sink));
+        let (name, group) = (&topology.plan.nodes[sink].name, cut::live_group(&topology.plan, sink).id);
         let is_running = !topology.kafka.admin()?.members(&group).await?.is_empty();
         let live = live_records(topology, sink).await?;
         let has_passed = |(partition, end): (_, &i64)| {
@@ -152,9 +150,8 @@ fn superseded(mut entries: Vec<Entry>) -> BTreeSet<(usize, i32, i64)> {
 
 /// What the group in which the pipeline itself runs a sink says, of the spout's topics.
 async fn live_records(Topology { plan, kafka, .. }: &Topology, sink: usize) -> Result<GroupMetadata> {
-    let (group, partitions) =
-        (successors::live_group(plan, sink), kafka.topics(&plan.live_subscription).await?.partitions());
-    cut::group_plan(plan, group, plan.live_subscription.clone()).remembered(&**kafka, &partitions).await
+    let partitions = kafka.topics(&plan.live_subscription).await?.partitions();
+    cut::live_group(plan, sink).remembered(&**kafka, &partitions).await
 }
 
 /// An earlier record that the sink has still to write would replace a replayed row.

@@ -1,7 +1,7 @@
 //! Reads through the letters that a pipeline has committed.
 
 use landfall_api::dead_letters::LetterStorage;
-use landfall_api::kafka::{Kafka, Subscription};
+use landfall_api::kafka::Kafka;
 use landfall_core::config::Start;
 use landfall_core::error::Result;
 use landfall_core::record::RawBatch;
@@ -53,7 +53,7 @@ pub async fn each_letter(
     let mut visit = |reading, at| usable(plan, reading).into_iter().for_each(|envelope| visit(&envelope, at));
     match plan.dead_letters.as_ref().map(|letters| &letters.storage) {
         Some(LetterStorage::Topic(topic)) => {
-            let partitions = kafka.topics(&Subscription::one(topic)).await?.partitions();
+            let partitions = kafka.partitions_of(topic).await?;
             kafka.await_transactions(&partitions).await?;
             let ends = kafka.offsets_at(&partitions, Start::Latest).await?;
             each_record(kafka, &ends, |batch, record| {

@@ -19,7 +19,7 @@ use landfall_state::unwrap_records;
 use crate::flow::Flow;
 use crate::flow::replaced_rows::Replaced;
 use crate::lettered::{RecordId, RowId, row_id};
-use crate::plan::{Plan, Work};
+use crate::plan::{Plan, cut};
 use crate::topics::batches::Batches;
 use crate::topology::Topology;
 
@@ -46,7 +46,7 @@ pub async fn find(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>
     if partitions.is_empty() {
         return Ok(replaced);
     }
-    let records = topology.group_metadata(&live_group(plan, sink), &partitions).await?;
+    let records = topology.group_metadata(&cut::live_group(plan, sink).id, &partitions).await?;
     refuse_stopped_tables(&plan.nodes[sink].name, &records, letters)?;
     replaced.as_of = records.values().map(|record| record.stamp + 1).fold(replaced.as_of, i64::max);
     let ahead = (replaced.as_of + 1 - clock::now()).clamp(0, LONGEST_WAIT);
@@ -167,15 +167,4 @@ async fn starts(topology: &Topology, sink: usize, letters: &BTreeSet<RecordId>) 
     let start = |partition: Partition| Some((first.get(&partition).copied().or(anywhere)?, partition));
     let partitions = topology.kafka.topics(&Subscription::Topics(Vec::from_iter(topics))).await?.partitions();
     Ok(partitions.into_iter().filter_map(start).map(|(offset, partition)| (partition, offset)).collect())
-}
-
-/// The group in which the pipeline runs the sink. If all its neighbours are isolated too, the first has the main one.
-pub fn live_group(plan: &Plan, sink: usize) -> String {
-    let is_isolated = |&node: &usize| matches!(plan.nodes[node].work, Work::Sink { isolate: true, .. });
-    let neighbours = plan.sinks_fed_by(plan.feeder(sink));
-    if !is_isolated(&sink) || (neighbours.iter().all(is_isolated) && neighbours.first() == Some(&sink)) {
-        plan.source(plan.feeder(sink)).0
-    } else {
-        format!("{}.{}", plan.group, plan.nodes[sink].name)
-    }
 }

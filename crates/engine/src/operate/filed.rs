@@ -16,7 +16,6 @@ use super::replay;
 use crate::lettered::RecordId;
 use crate::letters::lines::{Lines, readings};
 use crate::letters::stored::{copied_from, reading, usable, written_at};
-use crate::letters::successors::live_group;
 use crate::letters::withdrawn::is_withdrawn;
 use crate::plan::{Routing, cut};
 use crate::topics::batches::each_record;
@@ -70,7 +69,7 @@ pub async fn find(
     let Some(storage) = plan.dead_letters.as_ref().map(|letters| &letters.storage) else { return Ok(filed) };
     let (partitions, mut live) = (kafka.topics(&plan.live_subscription).await?.partitions(), Vec::new());
     for &sink in sinks.keys() {
-        let group = cut::group_plan(plan, live_group(plan, sink), plan.live_subscription.clone());
+        let group = cut::live_group(plan, sink);
         live.push((sink, &plan.nodes[sink].name, group.remembered(kafka, &partitions).await?));
     }
     let mut note = |letter: &Envelope, at: Option<i64>, waits: &mut dyn FnMut(usize) -> Option<bool>| {
@@ -86,7 +85,7 @@ pub async fn find(
     };
 
     // A replay reads a topic, into which it has first copied any files.
-    let partitions = kafka.topics(&Subscription::one(&replay::topic(plan)?)).await?.partitions();
+    let partitions = kafka.partitions_of(&replay::topic(plan)?).await?;
     let mut copied = BTreeSet::new();
     if !partitions.is_empty() {
         let ends = kafka.offsets_at(&partitions, Start::Latest).await?;

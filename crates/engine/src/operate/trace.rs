@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use landfall_api::kafka::Subscription;
 use landfall_core::clock;
 use landfall_core::config::Start;
 use landfall_core::error::Result;
@@ -78,7 +77,7 @@ impl<'a> Tracer<'a> {
 
     async fn result_of(&self, bolt: &Stateful, record: &RawBatch) -> Result<Option<Arc<RawBatch>>> {
         let (kafka, state) = (&*self.topology.kafka, &bolt.topics.state);
-        let partitions = kafka.topics(&Subscription::one(&bolt.topics.results)).await?.partitions();
+        let partitions = kafka.partitions_of(&bolt.topics.results).await?;
         if partitions.is_empty() {
             return Ok(None);
         }

@@ -48,12 +48,33 @@ pub fn group_plan(plan: &Plan, id: String, subscription: Subscription) -> GroupP
     }
 }
 
+/// The group in which the pipeline itself runs a sink, also when asked in a replay or a backfill. If all its neighbours are
+/// isolated too, the first has the main one, as in [`readers`].
+pub fn live_group(plan: &Plan, sink: usize) -> GroupPlan {
+    let neighbours = plan.sinks_fed_by(plan.feeder(sink));
+    let is_first_of_all = neighbours.iter().all(|&node| is_isolated(plan, node)) && neighbours.first() == Some(&sink);
+    let id = if is_isolated(plan, sink) && !is_first_of_all {
+        isolated_group(plan, sink)
+    } else {
+        plan.source(plan.feeder(sink)).0
+    };
+    group_plan(plan, id, plan.live_subscription.clone())
+}
+
+fn is_isolated(plan: &Plan, sink: usize) -> bool {
+    matches!(plan.nodes[sink].work, Work::Sink { isolate: true, .. })
+}
+
+fn isolated_group(plan: &Plan, sink: usize) -> String {
+    format!("{}.{}", plan.group, plan.nodes[sink].name)
+}
+
 /// The stages that read a stateful bolt's results, or else the spout's topics.
 fn readers(plan: &Plan, feeder: Option<&Stateful>, start: Start) -> Result<Vec<Stage>> {
     let (group, subscription) = plan.source(feeder);
     let sinks = plan.sinks_fed_by(feeder);
     let (mut isolated, mut shared): (Vec<usize>, Vec<usize>) =
-        sinks.into_iter().partition(|&node| matches!(plan.nodes[node].work, Work::Sink { isolate: true, .. }));
+        sinks.into_iter().partition(|&node| is_isolated(plan, node));
     if shared.is_empty() && isolated.is_empty() {
         return Ok(Vec::new());
     } else if shared.is_empty() {
@@ -82,7 +103,7 @@ fn readers(plan: &Plan, feeder: Option<&Stateful>, start: Start) -> Result<Vec<S
             plan,
             source.clone(),
             &[*sink],
-            GroupPlan { main_group: Some(group.to_owned()), ..group_plan(format!("{}.{}", plan.group, name(sink))) },
+            GroupPlan { main_group: Some(group.to_owned()), ..group_plan(isolated_group(plan, *sink)) },
         )
     });
     Ok([main].into_iter().chain(others).collect())

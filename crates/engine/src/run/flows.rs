@@ -10,6 +10,7 @@ use landfall_formats::decode::Guesses;
 
 use super::assignment::Assignment;
 use super::backoff::persist;
+use crate::excerpt::timestamp;
 use crate::flow::{Flow, Omissions};
 use crate::topology::read_ahead;
 
@@ -37,7 +38,7 @@ impl<'a> Flows<'a> {
         // A truncate is ignored if its table has had no rows, and those may be in a partition that is further behind.
         if let Some(record) = outcome.as_ref().ok().and_then(Flow::needs_history).filter(|_| batch.originals.is_empty())
         {
-            let place = (&batch.partition, batch.timestamps.iter().nth(record as usize).flatten());
+            let place = (&batch.partition, timestamp(batch, record));
             let learning =
                 async || read_ahead::learn_history(&run.topology, &stage.group.id, place, &mut self.shown).await;
             persist(&run.kafka_meter, learning).await?;

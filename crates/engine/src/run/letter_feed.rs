@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use landfall_api::dead_letters::{LetterFiles, LetterStorage};
-use landfall_api::kafka::{Kafka, Subscription};
+use landfall_api::kafka::Kafka;
 use landfall_core::config::Start;
 use landfall_core::error::Result;
 use landfall_core::record::{Offsets, Partition};
@@ -51,7 +51,7 @@ impl LetterFeed {
     }
 
     async fn read_topic(&mut self, kafka: &dyn Kafka, topic: &str, latest: &mut Latest<'_>) -> Result<()> {
-        let partitions = kafka.topics(&Subscription::one(topic)).await?.partitions();
+        let partitions = kafka.partitions_of(topic).await?;
         let ends = kafka.offsets_at(&partitions, Start::Latest).await?;
         let starts = Offsets::from_iter(ends.iter().map(|(partition, &end)| {
             // An offset beyond the end is of a topic that has since been made again.

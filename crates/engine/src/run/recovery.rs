@@ -1,7 +1,6 @@
 //! What an assignment settles with the group before any sink opens.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use landfall_api::claims::expired;
@@ -9,13 +8,10 @@ use landfall_api::kafka::Member;
 use landfall_api::sink::Guarantee;
 use landfall_api::topic_id;
 use landfall_core::error::Result;
-use tokio::time::timeout;
 
 use super::assignment::Assignment;
 use crate::group::Committer;
 use crate::plan::TaskPlan;
-
-const CONSULT_LIMIT: Duration = Duration::from_secs(3);
 
 impl Assignment<'_> {
     pub async fn open_committer(&self, member: Rc<dyn Member>) -> Result<Committer> {
@@ -45,8 +41,8 @@ impl Assignment<'_> {
         }
         for stage in self.run.topology.plan.siblings(self.stage).filter(|stage| !std::ptr::eq(*stage, self.stage)) {
             for task in stage.tasks.iter().filter(|task| task.guarantee() == Guarantee::OwnStore) {
-                // One that is down cannot hold up the others. It will tell when it opens.
-                let Ok(Ok(stored)) = timeout(CONSULT_LIMIT, self.run.topology.sinks[&task.name].stored()).await else {
+                // One that is down will tell when it opens.
+                let Some(stored) = self.run.topology.consult(&task.name).await else {
                     continue;
                 };
                 let records = stage.group.remembered(&*self.run.kafka, &self.partitions).await?;

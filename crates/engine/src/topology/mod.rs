@@ -5,6 +5,7 @@ mod routed_sink;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use landfall_api::brokers::Abilities;
 use landfall_api::kafka::{Kafka, Subscription, Topics};
@@ -12,11 +13,13 @@ use landfall_api::offset_metadata::{GroupMetadata, OffsetMetadata};
 use landfall_api::sink::{Guarantee, Identity, Sink};
 use landfall_api::topic_id;
 use landfall_core::error::{Error, Locate, Result, suggest};
-use landfall_core::record::Partition;
+use landfall_core::record::{Partition, Positions};
 
 use self::routed_sink::Routed;
 use crate::backfilling::Backfilling;
 use crate::plan::{Plan, Routing, TaskPlan};
+
+const CONSULT_LIMIT: Duration = Duration::from_secs(3);
 
 /// Nothing has connected yet.
 pub struct Topology {
@@ -120,6 +123,11 @@ impl Topology {
              `aggregate` and `dedupe`, and keep dead letters in HDFS",
             keys.join(", ")
         )))
+    }
+
+    /// What a task's own store holds, if it answers soon. One that is down must not hold up the others.
+    pub(crate) async fn consult(&self, task: &str) -> Option<Positions> {
+        tokio::time::timeout(CONSULT_LIMIT, self.sinks[task].stored()).await.ok()?.ok()
     }
 
     /// What a consumer group says now. It does not wait for transactions that are about to change that.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::DateTime;
-use landfall_api::kafka::{Kafka, Subscription};
+use landfall_api::kafka::Kafka;
 use landfall_api::offset_metadata::OffsetMetadata;
 use landfall_core::config::Start;
 use landfall_core::error::Result;
@@ -25,7 +25,7 @@ pub async fn latest(kafka: &dyn Kafka, partitions: &[Partition]) -> Result<Batch
 /// Shows the spout a topic's latest records.
 pub async fn learn(topology: &Topology, topic: &Arc<str>) -> Result<()> {
     topology.recall_columns().await?;
-    let partitions = topology.kafka.topics(&Subscription::one(topic)).await?.partitions();
+    let partitions = topology.kafka.partitions_of(topic).await?;
     show(topology, latest(&*topology.kafka, &partitions).await?).await
 }
 
@@ -37,7 +37,7 @@ pub async fn learn_history(
     (own, time): (&Partition, Option<i64>),
     shown: &mut Offsets,
 ) -> Result<()> {
-    let mut others = topology.kafka.topics(&Subscription::one(&own.topic)).await?.partitions();
+    let mut others = topology.kafka.partitions_of(&own.topic).await?;
     others.retain(|other| other != own);
     if others.is_empty() {
         return topology.recall_columns().await;

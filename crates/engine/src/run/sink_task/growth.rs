@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use chrono::DateTime;
-use landfall_api::kafka::Subscription;
 use landfall_api::offset_metadata::Stop;
 use landfall_core::clock;
 use landfall_core::config::Start;
@@ -12,6 +11,7 @@ use landfall_core::error::Result;
 use landfall_core::record::Offsets;
 
 use super::{Open, SinkTask};
+use crate::excerpt::timestamp;
 use crate::flow::Flow;
 use crate::topics::batches::Batches;
 
@@ -34,9 +34,9 @@ impl SinkTask<'_> {
         let Some(first) = self.mirrored(flow, path[0], span).map(|(_, rows)| rows.origin(0)).min() else {
             return Ok(None);
         };
-        let since = since.or(flow.source.timestamps.iter().nth(first as usize).flatten()).unwrap_or_else(clock::now);
+        let since = since.or(timestamp(&flow.source, first)).unwrap_or_else(clock::now);
 
-        let mut others = topology.kafka.topics(&Subscription::one(&own.topic)).await?.partitions();
+        let mut others = topology.kafka.partitions_of(&own.topic).await?;
         others.retain(|other| other != own);
         let records = topology.group_metadata(&self.assignment.stage.group.id, &others).await?;
         let time = DateTime::from_timestamp_millis(since.saturating_add(1)).map_or(Start::Latest, Start::Time);

@@ -18,6 +18,7 @@ use landfall_core::record::{Partition, Rows};
 use landfall_formats::encode::as_text;
 
 use super::{Open, SinkTask};
+use crate::excerpt::timestamp;
 use crate::flow::Flow;
 use crate::flow::changes::row_keys;
 use crate::plan::{Feed, Routing, Source};
@@ -50,7 +51,7 @@ impl SinkTask<'_> {
         let (source, name, records) = (&flow.source, &self.plan.name, flow.source.records_in(span));
         for &(record, place) in flow.step(sink).truncates.iter().filter(|(record, _)| records.contains(record)) {
             let (table, (partition, offset)) = (flow.record_type(place), source.address(record));
-            let time = source.timestamps.iter().nth(record as usize).flatten();
+            let time = timestamp(source, record);
             let can_stop_alone = !table.is_empty()
                 && self.side_output.sender.is_some()
                 && matches!(self.assignment.stage.source, Source::Spout);
