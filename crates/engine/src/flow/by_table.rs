@@ -23,10 +23,16 @@ pub struct Target {
     pub plan: Arc<dyn SinkPlan>,
 }
 
-/// The rows that `flow` has for the sink `node` in `span`, by table.
-pub fn shares(flow: &Flow, node: usize, fixed: &Arc<dyn SinkPlan>, span: &Range<i64>) -> Result<Vec<Share>> {
+/// Those in `span` of the sink `node`'s `rows`, by table. They are given for each of the flow's variants.
+pub fn shares(
+    flow: &Flow,
+    node: usize,
+    rows: &[Rows],
+    fixed: &Arc<dyn SinkPlan>,
+    span: &Range<i64>,
+) -> Result<Vec<Share>> {
     let mut shares = Vec::new();
-    for (variant, rows) in flow.variants().iter().zip(&flow.step(node).rows) {
+    for (variant, rows) in flow.variants().iter().zip(rows) {
         let (plan, rows) =
             (variant.as_ref().and_then(|own| own.works[node].sink()).unwrap_or(fixed), rows.within(span));
         let routes = plan.route_column().and_then(|name| rows.routing.as_ref()?.column_by_name(name));

@@ -1,7 +1,7 @@
 //! Commits a worker's offsets to its consumer group, with every sink's position in their metadata, for as long as one
 //! assignment lasts.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -155,8 +155,11 @@ impl Committer {
         }
     }
 
-    pub fn stops(&self, sink: &str, partition: &Partition) -> Vec<Stop> {
-        self.records.borrow().get(partition).and_then(|record| record.stops.get(sink).cloned()).unwrap_or_default()
+    /// Nothing can be entered while this is held.
+    pub fn stops(&self, sink: &str, partition: &Partition) -> Ref<'_, [Stop]> {
+        Ref::map(self.records.borrow(), |records| {
+            records.get(partition).and_then(|record| record.stops.get(sink)).map_or(&[][..], Vec::as_slice)
+        })
     }
 
     /// As [`OffsetMetadata::edit_stops`], for the next commit to the group.

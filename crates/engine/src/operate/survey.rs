@@ -57,7 +57,8 @@ impl Survey {
             if let Feed::Rows { path } = &task.feed
                 && !plan.is_async(path[0])
             {
-                let shares = shares(flow, path[0], &task.sink, &flow.source.span)?.into_iter();
+                let shares =
+                    shares(flow, path[0], &flow.step(path[0]).rows, &task.sink, &flow.source.span)?.into_iter();
                 self.targets.extend(shares.map(|Share { target, .. }| ((task.name.clone(), target.part), target.plan)));
             }
         }

@@ -26,7 +26,7 @@ impl SinkTask<'_> {
         span: &Range<i64>,
     ) -> Result<Option<String>> {
         let (topology, own, name) = (&self.assignment.run.topology, &flow.source.partition, &self.plan.name);
-        let added = self.committer.stops(name, own).into_iter().find_map(|stop| match stop {
+        let added = self.committer.stops(name, own).iter().find_map(|stop| match *stop {
             Stop::Added(since) => Some(since),
             _ => None,
         });

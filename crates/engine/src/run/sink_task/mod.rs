@@ -4,8 +4,10 @@
 //! the writer is dropped with all that it has not committed, the sink is opened again, and reading
 //! goes back to the positions that it then reports.
 
+mod crossings;
 mod growth;
 mod stop;
+mod truncates;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -40,17 +40,16 @@ impl<'a> SinkTask<'a> {
         if let (Some(node), Outlet::One(Some(writer), _)) = (self.plan.event_time, &mut open.outlet) {
             writer.observe_time(&flow.step(node).rows[0].within(&span))?;
         }
-        let has_stops = !self.committer.stops(&self.plan.name, &flow.source.partition).is_empty();
-        let allowed = |(place, rows): (usize, &Rows)| self.before_stop(flow, flow.record_type(place), rows);
-        let allowed = has_stops.then(|| Vec::from_iter(rows.iter().enumerate().map(allowed)));
-        let shares = self.share_out(open, flow, &span).await?;
+        let before_stops = self.before_stops(flow, rows);
+        let allowed = before_stops.as_deref().unwrap_or(rows);
+        let shares = self.share_out(open, flow, &span, allowed).await?;
         let mut rest = span;
         while !rest.is_empty() {
             let done = rest.start..match &mut open.outlet {
                 Outlet::Tables(tables) => tables.write(&shares, &rest).await?,
-                Outlet::One(..) => self.write_run(open, flow, &rest, allowed.as_deref().unwrap_or(rows)).await?,
+                Outlet::One(..) => self.write_run(open, flow, &rest, allowed).await?,
             };
-            if let (Feed::Rows { path }, true) = (&self.plan.feed, has_stops) {
+            if let (Feed::Rows { path }, Some(_)) = (&self.plan.feed, &before_stops) {
                 for sent in self.withheld(flow, rows, &done)? {
                     self.set_aside(open, path[0], sent).await?;
                 }
@@ -79,14 +78,17 @@ impl<'a> SinkTask<'a> {
     }
 
     /// In a sink with many tables: the rows of each, which may all be written now.
-    async fn share_out(&mut self, open: &mut Open<'a>, flow: &Flow, span: &Range<i64>) -> Result<Vec<Share>> {
+    async fn share_out(
+        &mut self,
+        open: &mut Open<'a>,
+        flow: &Flow,
+        span: &Range<i64>,
+        rows: &[Rows],
+    ) -> Result<Vec<Share>> {
         let (Outlet::Tables(tables), Feed::Rows { path }) = (&mut open.outlet, &self.plan.feed) else {
             return Ok(Vec::new());
         };
-        let mut shares = shares(flow, path[0], &self.plan.sink, span)?;
-        for Share { target, rows } in &mut shares {
-            *rows = self.before_stop(flow, &target.part.record_type, rows);
-        }
+        let shares = shares(flow, path[0], rows, &self.plan.sink, span)?;
         if tables.outdate(&shares) {
             self.commit(open, CommitKind::Regular).await?;
         }
