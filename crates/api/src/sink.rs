@@ -3,169 +3,25 @@
 //! A sink comes in three steps. Its [`SinkPlan`] is pure and needs no server. Its [`Sink`] is shared
 //! by a process's workers. A [`Writer`] belongs to one worker, and lasts until its first error.
 
+mod identity;
+mod input;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use arrow::array::StringArray;
-use arrow::datatypes::{Field, SchemaRef};
 use async_trait::async_trait;
-use indexmap::IndexMap;
-use landfall_core::error::{Error, Locate, Result};
-use landfall_core::record::changes::{holds_changes, key_name, may_be_mirrored, primary_key};
-use landfall_core::record::{Account, FieldSource, Partition, Positions, Reads, Rows};
-use landfall_expr::{Expression, Selection, Template};
+use landfall_core::error::Result;
+use landfall_core::record::{Account, Partition, Positions, Reads, Rows};
 
-use crate::access::Access;
-use crate::changes::{Mirror, with_op};
+pub use self::identity::{Identity, Part};
+pub use self::input::Input;
+use crate::changes::with_op;
 use crate::claims::Claim;
 use crate::kafka::{Producer, Subscription};
-use crate::limits::Limits;
-use crate::rights::{InKafka, Rights};
+use crate::rights::Rights;
 use crate::writer::Writer;
-
-/// The rows that reach a sink, and its `fields`.
-pub struct Input<'a> {
-    pub schema: &'a SchemaRef,
-    pub fields: Option<&'a [String]>,
-    /// What the spout reads, which no sink may write.
-    pub subscription: &'a Subscription,
-    pub limits: Limits,
-}
-
-impl Input<'_> {
-    /// Of changes, this is their log, which by default ends with `_op`.
-    pub fn selection(&self) -> Result<Selection> {
-        let lacks_op = !self.schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case("_op"));
-        self.select(if holds_changes(self.schema) && lacks_op { &["*", "_op"] } else { &["*"] })
-    }
-
-    /// Instead of the `selection`, for a sink that can update and delete. `None` if the rows are not changes.
-    pub fn mirror(&self) -> Result<Option<Mirror>> {
-        if !self.is_mirrored() {
-            return Ok(None);
-        }
-        primary_key(self.schema, self.schema).at("input")?;
-        let selection = self.values()?;
-        Ok(Some(Mirror { key: primary_key(self.schema, selection.schema()).at("fields")?, selection }))
-    }
-
-    /// Whether a sink that can update and delete is to do so.
-    pub fn is_mirrored(&self) -> bool {
-        may_be_mirrored(self.schema)
-    }
-
-    /// The fields of a sink that can update and delete, and names its rows apart from those.
-    pub fn values(&self) -> Result<Selection> {
-        if self.is_mirrored() { self.select(&["*"]) } else { self.selection() }
-    }
-
-    /// Plans the SQL that names a sink's row. In a mirror, that must be the same for all changes to one row of the source.
-    pub fn row_name(&self, sql: &str) -> Result<Expression> {
-        let name = Expression::plan(sql, self.schema)?;
-        if !self.is_mirrored() {
-            return Ok(name);
-        }
-        let (key, read) = (primary_key(self.schema, self.schema)?, name.fields());
-        for (source, field) in FieldSource::all(self.schema) {
-            let is_needed = matches!(source, FieldSource::Column(column) if key.contains(&column));
-            let fault = match read.contains(&source) {
-                true if !is_stable(source, &field) => {
-                    "is not in the primary key, so a change could not find the row that it replaces"
-                }
-                false if is_needed && !read.contains(&FieldSource::PrimaryKey) => {
-                    "is in the primary key, and without it several rows would have one name"
-                }
-                _ => continue,
-            };
-            return Err(Error::setup(format_args!("`{}` {fault}", field.name())));
-        }
-        Ok(name)
-    }
-
-    /// In a mirror: a field of `template` that two changes to one row need not agree in.
-    pub fn unstable_field<'t>(&self, template: &'t Template) -> Option<&'t str> {
-        let can_change =
-            |name: &&str| !FieldSource::find(name, self.schema).is_ok_and(|(source, field)| is_stable(source, &field));
-        template.fields().find(can_change).filter(|_| self.is_mirrored())
-    }
-
-    fn select(&self, default: &[&str]) -> Result<Selection> {
-        let default = Vec::from_iter(default.iter().map(|&item| item.to_owned()));
-        Selection::plan(self.fields.unwrap_or(&default), self.schema).at("fields")
-    }
-
-    /// Plans the table of names and SQL under `key`.
-    pub fn expressions(&self, key: &str, table: &IndexMap<String, String>) -> Result<Vec<(String, Expression)>> {
-        let plan = |(name, sql): (&String, &String)| {
-            Ok((name.clone(), Expression::plan(sql, self.schema).at(format_args!("{key}.{name}"))?))
-        };
-        table.iter().map(plan).collect()
-    }
-}
-
-/// Whether all changes to one row of the source agree in the field.
-fn is_stable(source: FieldSource, field: &Field) -> bool {
-    key_name(field).is_some() || matches!(source, FieldSource::Topic | FieldSource::Type | FieldSource::PrimaryKey)
-}
-
-/// What a sink's stores are named after.
-#[derive(Clone)]
-pub struct Identity {
-    pub pipeline: String,
-    pub sink: String,
-    pub part: Option<Part>,
-}
-
-/// One of the tables or folders of a sink that has many. Each has a writer and claims of its own.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Part {
-    pub topic: Arc<str>,
-    /// Empty if the records have none.
-    pub record_type: Arc<str>,
-    /// The rows' value in [`SinkPlan::route_column`], or nothing.
-    pub route: String,
-}
-
-impl Part {
-    /// The topic, and after a dot any type.
-    pub fn source(&self) -> String {
-        format!("{}{}{}", self.topic, if self.record_type.is_empty() { "" } else { "." }, self.record_type)
-    }
-}
-
-impl Identity {
-    pub fn new(pipeline: &str, sink: &str) -> Self {
-        Self { pipeline: pipeline.to_owned(), sink: sink.to_owned(), part: None }
-    }
-
-    /// What one backfill calls a pipeline's name or group.
-    pub fn backfill_of(live: &str, id: u32) -> String {
-        format!("{live}.backfill-{id:08x}")
-    }
-
-    /// In a backfill: the name of the pipeline beside which it runs.
-    pub fn backfilled(&self) -> Option<&str> {
-        let (live, id) = self.pipeline.rsplit_once(".backfill-")?;
-        (id.len() == 8 && u32::from_str_radix(id, 16).is_ok()).then_some(live)
-    }
-
-    /// That of a worker whose first partition is `lead`.
-    pub fn transactional_id(&self, lead: &Partition) -> String {
-        format!("{}.{}.{}-{}", self.pipeline, self.sink, lead.topic, lead.number)
-    }
-
-    /// The rights of one who writes `topic` in transactions.
-    pub fn list_producer_rights(&self, topic: &str, creates: bool, rights: &mut Rights) {
-        let writing = [Access::Publish, Access::Describe];
-        rights.need_in_kafka(
-            InKafka::Topic(topic.to_owned()),
-            writing.into_iter().chain(creates.then_some(Access::Create)),
-        );
-        rights.need_in_kafka(InKafka::TransactionalIds(format!("{}.", self.pipeline)), writing);
-    }
-}
 
 pub trait SinkPlan: Send + Sync {
     /// Where the rows go, for people.
