@@ -47,12 +47,12 @@ pub fn reading_a_mirror() {
     }
 }
 
-/// The best of three scans by Iceberg's Java library.
+/// The best of seven scans by Iceberg's Java library.
 fn nanoseconds_per_row(table: &Table) -> f64 {
     let scan = |_| {
         let began = Instant::now();
         let rows = table.run("count", &[])[0].as_f64().unwrap();
         began.elapsed().as_secs_f64() * 1e9 / rows
     };
-    (0..3).map(scan).fold(f64::INFINITY, f64::min)
+    (0..7).map(scan).fold(f64::INFINITY, f64::min)
 }

@@ -24,6 +24,7 @@ impl<'a> Headed<'a> {
         masks
     };
 
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self::prefix(bytes, bytes.len())
     }
@@ -33,6 +34,11 @@ impl<'a> Headed<'a> {
     fn prefix(buffer: &'a [u8], length: usize) -> Self {
         let block = buffer.first_chunk().copied().unwrap_or_else(|| padded(buffer));
         Self { head: u128::from_be_bytes(block) & Self::MASKS[length.min(Self::HEAD)], bytes: &buffer[..length] }
+    }
+
+    /// The values of `width` bytes each that lie end to end in `buffer`.
+    pub fn each(buffer: &'a [u8], width: usize) -> impl Iterator<Item = Self> {
+        (0..buffer.len() / width).map(move |index| Self::prefix(&buffer[index * width..], width))
     }
 
     /// Nulls are not told from what they hide.

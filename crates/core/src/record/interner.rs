@@ -132,6 +132,7 @@ impl Interner {
         }
     }
 
+    #[inline]
     pub fn get(&self, id: u32) -> &[u8] {
         let start = id.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         &self.bytes[start..self.ends[id as usize]]

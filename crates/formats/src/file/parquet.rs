@@ -1,4 +1,4 @@
-//! Parquet files, through the `parquet` crate, marked so that Hive and Spark read dates and times as they are.
+//! Parquet files, marked so that Hive and Spark read dates and times as they are.
 
 use std::sync::Arc;
 
@@ -8,8 +8,6 @@ use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, Rows};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, KeyValue, ParquetMetaDataReader};
@@ -21,6 +19,7 @@ use super::columnar::Stripes;
 use super::parquet_schema::stored_schema;
 use super::values::Unit;
 use super::{int96, internal};
+use crate::parquet::ParquetWriter;
 
 /// A row group that has begun takes some 100 KiB for each column. With many files open, fewer rows are cheaper as
 /// they are.
@@ -79,14 +78,10 @@ impl Parquet {
         let schema = convert(self.timestamps, &RecordBatch::new_empty(Arc::clone(schema)))?.schema();
         let properties = WriterProperties::builder()
             .set_compression(compression)
-            .set_key_value_metadata(Some(MARKS.map(|(key, value)| KeyValue::new(key.into(), value.to_owned())).into()))
-            .set_max_row_group_row_count(None);
+            .set_key_value_metadata(Some(MARKS.map(|(key, value)| KeyValue::new(key.into(), value.to_owned())).into()));
         let stored = stored_schema(&schema).map_err(Error::setup)?;
-        let options = ArrowWriterOptions::new()
-            .with_properties(int96::set_up(properties, &stored).build())
-            .with_parquet_schema(stored)
-            .with_skip_arrow_metadata(true);
-        let file = ArrowWriter::try_new_with_options(Vec::new(), schema, options).map_err(Error::setup)?;
+        let properties = int96::set_up(properties, &stored).build();
+        let file = ParquetWriter::new(schema, &stored, properties).map_err(Error::setup)?;
         Ok(Writer { file, timestamps: self.timestamps, waiting: Vec::new(), waiting_bytes: 0 })
     }
 }
@@ -96,7 +91,7 @@ fn convert(timestamps: Option<Unit>, rows: &RecordBatch) -> Result<RecordBatch> 
 }
 
 pub struct Writer {
-    file: ArrowWriter<Vec<u8>>,
+    file: ParquetWriter,
     timestamps: Option<Unit>,
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
@@ -112,7 +107,7 @@ impl Writer {
 impl Stripes for Writer {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         let rows = convert(self.timestamps, rows)?;
-        if self.file.in_progress_rows() > 0 {
+        if self.file.has_open_row_group() {
             return self.file.write(&rows).map_err(internal);
         }
         // A copy, since a slice would keep its whole batch.
@@ -123,23 +118,21 @@ impl Stripes for Writer {
     }
 
     fn held(&self) -> usize {
-        self.waiting_bytes + self.file.memory_size()
+        self.waiting_bytes + self.file.held()
     }
 
     fn estimate(&self) -> usize {
-        self.waiting_bytes / 2 + self.file.in_progress_size()
+        self.waiting_bytes / 2 + self.file.estimate()
     }
 
     fn end_stripe(&mut self) -> Result<Vec<u8>> {
         self.write_waiting()?;
-        self.file.flush().map_err(internal)?;
-        self.file.sync().map_err(internal)?;
-        Ok(std::mem::take(self.file.inner_mut()))
+        self.file.end_row_group().map_err(internal)
     }
 
     fn finish(mut self) -> Result<Vec<u8>> {
         self.write_waiting()?;
-        self.file.into_inner().and_then(int96::retype).map_err(internal)
+        self.file.finish().and_then(|(end, _)| int96::retype(end)).map_err(internal)
     }
 }
 

@@ -37,7 +37,7 @@ pub fn blueprint(config: &Config, fields: &Schema, key: &[usize]) -> Result<NewT
     let mut properties = config.properties.iter().map(spelled).collect::<Result<BTreeMap<_, _>>>()?;
     for (key, value) in [
         (MAINTAIN, "true"),
-        ("commit.manifest.min-count-to-merge", "20"),
+        ("commit.manifest.min-count-to-merge", if key.is_empty() { "20" } else { "3" }),
         ("history.expire.max-snapshot-age-ms", &history.as_millis().to_string()),
         ("write.metadata.delete-after-commit.enabled", "true"),
         ("write.parquet.compression-codec", "zstd"),

@@ -16,6 +16,8 @@ use landfall_core::memory::{BUDGET, KeyMemory};
 const SHARDS: usize = 256;
 /// Deleted rows are taken out once they are this part of all. That visits every key, so it must be rare.
 const PURGED_SHARE: usize = 8;
+/// In a large index, most of a lookup is waiting for memory. So many keys take each step together, and wait side by side.
+const RUN: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Digest([u32; 3]);
@@ -95,17 +97,35 @@ impl<P: Copy + Eq + Hash> KeyIndex<P> {
         first.into_iter().chain(twins.into_iter().flatten()).copied().filter(|place| !self.deleted.contains(place))
     }
 
+    /// Appends the places that [`Self::find`] gives for each of the keys, in any order.
+    pub fn find_all<'a>(&self, keys: impl Iterator<Item = &'a [u8]>, places: &mut Vec<P>) {
+        let (mut digests, mut found) = (keys.map(|key| self.digest(key)).peekable(), Vec::<P>::new());
+        while digests.peek().is_some() {
+            let run = Vec::from_iter(digests.by_ref().take(RUN));
+            found.extend(run.iter().filter_map(|digest| self.shards[digest.shard()].get(digest)));
+            found.extend(run.iter().filter_map(|digest| self.twins.get(digest)).flatten());
+            places.extend(found.drain(..).filter(|place| !self.deleted.contains(place)));
+        }
+    }
+
     /// Notes that the row at this place is deleted. Give a commit's deletes before its rows, which may be among them.
     pub fn delete(&mut self, place: P) {
         self.deleted.insert(place);
     }
 
-    /// Adds a row, unless it is deleted or is there already. Call [`Self::check_memory`] after every few thousand.
-    pub fn insert(&mut self, key: &[u8], place: P) {
-        if !self.deleted.is_empty() && self.deleted.contains(&place) {
-            return;
+    /// Adds each row, unless it is deleted or is there already. Call [`Self::check_memory`] after every few thousand.
+    pub fn insert_all<'a>(&mut self, rows: impl Iterator<Item = (&'a [u8], P)>) {
+        let rows = Vec::from_iter(rows.filter(|(_, place)| !self.deleted.contains(place)));
+        for run in rows.chunks(RUN) {
+            let run = Vec::from_iter(run.iter().map(|&(key, place)| (self.digest(key), place)));
+            let known = run.iter().filter(|(digest, _)| self.shards[digest.shard()].contains_key(digest));
+            // That brings their slots into the cache side by side.
+            std::hint::black_box(known.count());
+            run.into_iter().for_each(|(digest, place)| self.insert(digest, place));
         }
-        let digest = self.digest(key);
+    }
+
+    fn insert(&mut self, digest: Digest, place: P) {
         match self.shards[digest.shard()].entry(digest) {
             Entry::Vacant(entry) => _ = entry.insert(place),
             Entry::Occupied(entry) if *entry.get() == place => {}
@@ -175,7 +195,7 @@ mod tests {
             deleted.iter().for_each(|place| _ = rows.remove(place));
             for _ in 0..rng.u8(1..3) {
                 deleted.iter().for_each(|&place| index.delete(place));
-                inserted.iter().for_each(|&(place, key)| index.insert(&[key], place));
+                index.insert_all(inserted.iter().map(|(place, key)| (std::slice::from_ref(key), *place)));
             }
             index.settle();
             if commit % 50 == 49 {
@@ -187,6 +207,10 @@ mod tests {
                 found.sort_unstable();
                 assert_eq!(found, Vec::from_iter(rows.keys().copied().filter(|place| rows[place] == key)));
             }
+            let (keys, mut found) = (Vec::from_iter(0..40), Vec::new());
+            index.find_all(keys.chunks(1), &mut found);
+            found.sort_unstable();
+            assert_eq!(found, Vec::from_iter(rows.keys().copied()));
         }
     }
 
@@ -194,15 +218,16 @@ mod tests {
     fn memory_follows_the_live_keys_and_has_a_limit() {
         // A thousandth of ten million keys, in a thousandth of a gibibyte.
         let mut index = KeyIndex::new(Size::mib(1));
+        let insert = |index: &mut KeyIndex<_>, row: u32| index.insert(index.digest(&row.to_le_bytes()), [row; 4]);
         for row in 0..200_000_u32 {
             row.checked_sub(10_000).into_iter().for_each(|old| index.delete([old; 4]));
-            index.insert(&row.to_le_bytes(), [row; 4]);
+            insert(&mut index, row);
             if row % 500 == 0 {
                 index.settle();
                 index.check_memory().unwrap();
             }
         }
-        (200_000..240_000_u32).for_each(|row| index.insert(&row.to_le_bytes(), [row; 4]));
+        (200_000..240_000_u32).for_each(|row| insert(&mut index, row));
         assert!(index.check_memory().unwrap_err().to_string().starts_with("index_memory: "));
     }
 }

@@ -10,7 +10,7 @@ use landfall_core::record::changes::{Op, spell};
 use landfall_core::record::{Account, Partition, RawBatchBuilder, RawRecord, Rows};
 
 use super::images::{Change, Images};
-use super::keys::Keys;
+use super::keys::{KeyColumn, Keys};
 use super::placeholder::Placeholder;
 use super::rules::{
     DELETED, check_debezium_notice, check_deleted_key, check_plain_key, debezium_op, missing, upsert_op,
@@ -115,21 +115,27 @@ pub async fn upserts(
         let (texts, row) = (texts.as_ref()?, marks.origins.values().binary_search(&record).ok()?);
         texts.is_valid(row).then(|| texts.value(row))
     };
-    let all = Vec::from_iter((0..).zip(rows.origins.values().iter().copied()));
-    let changes = all.iter().map(|&(row, record): &(u32, u32)| {
+    let all = (0..).zip(rows.origins.values().iter().copied());
+    let changes = all.clone().map(|(row, record): (u32, u32)| {
         let has_placeholder = absent.iter().flatten().any(|absent| absent.value(row as usize));
         let op = rows.source.value(record).map_or(Op::Delete, |_| upsert_op(mark(record), has_placeholder));
         Change { record, op, row: Ok(Some(row)), before: None }
     });
     let mut changes = Vec::from_iter(changes);
+    let spelled: Option<Vec<_>> =
+        key.iter().map(|&column| KeyColumn::new(schema.field(column).name(), &columns[column])).collect();
+    let wanting = Vec::from_iter(
+        all.filter(|&(row, record)| !spelled.as_ref().is_some_and(|own| keys.spells(record, own, row as usize))),
+    );
     let own = columns.clone();
-    take_from_keys(&schema, &mut columns, key, &all, keys).await?;
-    if let &[column] = key {
+    take_from_keys(&schema, &mut columns, key, &wanting, keys).await?;
+    if let &[column] = key
+        && wanting.iter().any(|&(row, _)| own[column].is_valid(row as usize))
+    {
         let (name, own, taken) = (schema.field(column).name(), as_text(&own[column])?, as_text(&columns[column])?);
-        for (row, change) in changes.iter_mut().enumerate().filter(|&(row, _)| own.is_valid(row) && taken.is_valid(row))
-        {
+        for row in wanting.iter().map(|&(row, _)| row as usize).filter(|&row| own.is_valid(row) && taken.is_valid(row)) {
             if let Err(fault) = check_plain_key(name, taken.value(row), own.value(row)) {
-                change.row = Err(fault.to_string());
+                changes[row].row = Err(fault.to_string());
             }
         }
     }

@@ -75,7 +75,9 @@ impl Images {
             }
         }
         let picks = UInt32Array::from_iter(good.iter().map(|change| *change.row.as_ref().unwrap_or(&None)));
-        let columns = self.columns.columns().iter().map(|values| take(values, &picks, None));
+        let takes_all = picks.iter().eq((0..self.columns.num_rows() as u32).map(Some));
+        let pick = |values: &ArrayRef| if takes_all { Ok(values.clone()) } else { take(values, &picks, None) };
+        let columns = self.columns.columns().iter().map(pick);
         let origins = good.iter().map(|change| change.record).collect();
         let mut rows = Rows::new(source.clone(), origins, schema.clone(), columns.collect::<Result<_, _>>()?)?;
 

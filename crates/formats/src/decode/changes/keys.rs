@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow::array::{StringArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, StringArray, UInt32Array};
+use arrow::datatypes::DataType;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, RawBatch};
 use serde_json::Value;
@@ -33,6 +34,28 @@ pub struct KeyRow {
     pub schema: Option<Rc<str>>,
     /// Whether the key has no fields, and so is only taken for the column's value.
     pub is_plain: bool,
+}
+
+/// A column of the primary key whose values have one spelling: whole numbers, or text.
+pub struct KeyColumn<'a> {
+    name: &'a str,
+    texts: StringArray,
+    is_text: bool,
+}
+
+impl<'a> KeyColumn<'a> {
+    pub fn new(name: &'a str, values: &ArrayRef) -> Option<Self> {
+        let is_text = *values.data_type() == DataType::Utf8;
+        let texts = (is_text || values.data_type().is_integer()).then(|| as_text(values))?.ok()?;
+        Some(Self { name, texts, is_text })
+    }
+
+    /// `None` if it is null, or if a key with this text could mean another value.
+    fn plain_value(&self, row: usize) -> Option<&str> {
+        let value = self.texts.is_valid(row).then(|| self.texts.value(row))?;
+        let is_plain = || value.trim() == value && !value.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' '));
+        (!self.is_text || is_plain()).then_some(value)
+    }
 }
 
 impl<'a> Keys<'a> {
@@ -69,6 +92,23 @@ impl<'a> Keys<'a> {
             let names = fields(key.payload?, format)?.0.into_iter().map(|(name, _)| name.into_owned());
             Some(Vec::from_iter(names)).filter(|names| !names.is_empty())
         })
+    }
+
+    /// Whether the key is just the usual spelling of the values that `row` has, so that reading it would tell nothing new.
+    pub fn spells(&mut self, record: u32, columns: &[KeyColumn<'_>], row: usize) -> bool {
+        let spells = |key: Unwrapped<'_>| {
+            let mut rest = key.payload.filter(|_| key.schema.is_none())?;
+            if matches!(columns, [only] if only.plain_value(row) == Some(rest)) {
+                return Some(true);
+            }
+            for (index, column) in columns.iter().enumerate() {
+                let (opening, quote) = (if index == 0 { "{\"" } else { ",\"" }, if column.is_text { "\"" } else { "" });
+                let parts = [opening, column.name, "\":", quote, column.plain_value(row)?, quote];
+                rest = parts.into_iter().try_fold(rest, str::strip_prefix)?;
+            }
+            Some(rest == "}")
+        };
+        self.with(record, spells) == Some(true)
     }
 
     /// `None` unless the key has a value for each of `columns`. One without fields is the value of the only column.

@@ -218,9 +218,21 @@ async fn upserts() {
     check(&format!("{LISTED}{changes}"), &json).await;
     check(
         &format!("{}{changes}", LISTED.replace("json", "csv")),
-        &[("7", "7,x,y", "Upsert 7 x y"), ("7", "", "Delete 7 - -")],
+        &[
+            ("7", "7,x,y", "Upsert 7 x y"),
+            ("7", "", "Delete 7 - -"),
+            (r#"{"id":7}"#, "7,x,y", "Upsert 7 x y"),
+            (r#"{"id":7}"#, ",x,y", "Upsert 7 x y"),
+            (r#"{"id":77}"#, "7,x,y", "the record's key is `77`, but its `id` is `7`"),
+            ("77", "7,x,y", "the record's key is `77`, but its `id` is `7`"),
+        ],
     )
     .await;
+    // A tombstone with these keys would delete another row.
+    let records = [[" 7", "1, 7,y"], [r#"{"a":"\t"}"#, r"1,\t,y"]];
+    let by_text = format!("{}{}", LISTED.replace("json", "csv"), changes.replace("'id'", "'a'"));
+    let outcomes = read(&reader(&by_text).unwrap(), &records).await;
+    assert!(outcomes.iter().all(|outcome| outcome.starts_with("the record's key is")), "{outcomes:?}");
 }
 
 #[tokio::test]

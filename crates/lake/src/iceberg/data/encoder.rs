@@ -5,11 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{Float32Type, Float64Type};
+use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
 use landfall_core::error::{Error, Result};
 use landfall_formats::file::{Columnar, FileEncoder, Stripes};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use landfall_formats::parquet::{ParquetWriter, cut, cut_upwards};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
@@ -18,17 +17,13 @@ use crate::iceberg::spec::{Literal, Metrics, Primitive};
 
 /// It sets `metrics` when it finishes.
 pub fn encoder(layout: &Arc<Layout>, metrics: Rc<OnceCell<Metrics>>) -> Result<Box<dyn FileEncoder>> {
-    let options = ArrowWriterOptions::new()
-        .with_properties(layout.properties.clone())
-        .with_parquet_schema(layout.parquet.clone())
-        .with_skip_arrow_metadata(true);
-    let file = ArrowWriter::try_new_with_options(Vec::new(), layout.arrow.clone(), options).map_err(Error::setup)?;
+    let file = ParquetWriter::new(layout.arrow.clone(), &layout.parquet, layout.properties.clone()).map_err(Error::setup)?;
     let nans = vec![0; layout.arrow.fields().len()];
     Ok(Box::new(Columnar::new(RowGroups { file, layout: layout.clone(), nans, metrics }, layout.row_group_bytes)))
 }
 
 struct RowGroups {
-    file: ArrowWriter<Vec<u8>>,
+    file: ParquetWriter,
     layout: Arc<Layout>,
     /// By column.
     nans: Vec<usize>,
@@ -42,23 +37,21 @@ impl Stripes for RowGroups {
     }
 
     fn held(&self) -> usize {
-        self.file.memory_size()
+        self.file.held()
     }
 
     fn estimate(&self) -> usize {
-        self.file.in_progress_size()
+        self.file.estimate()
     }
 
     fn end_stripe(&mut self) -> Result<Vec<u8>> {
-        self.file.flush().map_err(internal)?;
-        self.file.sync().map_err(internal)?;
-        Ok(std::mem::take(self.file.inner_mut()))
+        self.file.end_row_group().map_err(internal)
     }
 
-    fn finish(mut self) -> Result<Vec<u8>> {
-        let footer = self.file.finish().map_err(internal)?;
+    fn finish(self) -> Result<Vec<u8>> {
+        let (rest, footer) = self.file.finish().map_err(internal)?;
         self.metrics.get_or_init(|| measure(&footer, &self.layout.leaves, &self.nans));
-        Ok(std::mem::take(self.file.inner_mut()))
+        Ok(rest)
     }
 }
 
@@ -67,9 +60,11 @@ fn internal(error: impl std::fmt::Display) -> Error {
 }
 
 fn count_nans(values: &dyn Array) -> usize {
-    let floats = values.as_primitive_opt::<Float32Type>().into_iter().flatten().flatten().map(f64::from);
-    let doubles = values.as_primitive_opt::<Float64Type>().into_iter().flatten().flatten();
-    floats.chain(doubles).filter(|value| value.is_nan()).count()
+    fn count<T: ArrowPrimitiveType>(values: &dyn Array, is_nan: fn(T::Native) -> bool) -> usize {
+        let Some(values) = values.as_primitive_opt::<T>() else { return 0 };
+        values.values().iter().enumerate().filter(|&(row, &value)| is_nan(value) && values.is_valid(row)).count()
+    }
+    count::<Float32Type>(values, f32::is_nan) + count::<Float64Type>(values, f64::is_nan)
 }
 
 fn measure(footer: &ParquetMetaData, leaves: &[Leaf], nans: &[usize]) -> Metrics {
@@ -95,10 +90,11 @@ fn measure(footer: &ParquetMetaData, leaves: &[Leaf], nans: &[usize]) -> Metrics
                 .filter(|ends| !ends.iter().any(Literal::is_nan))
         };
         let (least, greatest) = (ranges().map(|[least, _]| least).min(), ranges().map(|[_, greatest]| greatest).max());
-        lowers.extend(least.map(|least| (id, cut(least.to_bytes(kind), kind, length))));
-        uppers.extend(
-            greatest.and_then(|greatest| cut_upwards(greatest.to_bytes(kind), kind, length)).map(|bound| (id, bound)),
-        );
+        let is_text = kind == Primitive::String;
+        let length = if is_text || kind == Primitive::Binary { length } else { usize::MAX };
+        lowers.extend(least.map(|least| (id, cut(&least.to_bytes(kind), is_text, length).to_vec())));
+        let upper = greatest.and_then(|greatest| cut_upwards(&greatest.to_bytes(kind), is_text, length));
+        uppers.extend(upper.map(|upper| (id, upper)));
     }
     metrics
 }
@@ -119,51 +115,5 @@ fn range(statistics: &Statistics, kind: Primitive) -> Option<[Literal<'_>; 2]> {
             _ => ends(values, |value| Literal::Bytes(value.data().into())),
         },
         Statistics::Int96(_) => None,
-    }
-}
-
-fn cut(mut bound: Vec<u8>, kind: Primitive, length: usize) -> Vec<u8> {
-    match kind {
-        Primitive::String => String::from_iter(String::from_utf8_lossy(&bound).chars().take(length)).into(),
-        Primitive::Binary => {
-            bound.truncate(length);
-            bound
-        }
-        _ => bound,
-    }
-}
-
-/// `None` if no shorter value is as great.
-fn cut_upwards(bound: Vec<u8>, kind: Primitive, length: usize) -> Option<Vec<u8>> {
-    let mut start = cut(bound.clone(), kind, length);
-    if start == bound {
-        return Some(bound);
-    } else if kind == Primitive::Binary {
-        start.truncate(start.iter().rposition(|&byte| byte < u8::MAX)? + 1);
-        *start.last_mut()? += 1;
-        return Some(start);
-    }
-    let mut start = String::from_utf8(start).ok()?;
-    loop {
-        if let Some(next) = (start.pop()?..=char::MAX).nth(1) {
-            start.push(next);
-            return Some(start.into());
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cut_upper_bound_is_rounded_up() {
-        let text =
-            |text: &str| cut_upwards(text.into(), Primitive::String, 2).map(|bound| String::from_utf8(bound).unwrap());
-        assert_eq!([text("éa"), text("éab")], [Some("éa".into()), Some("éb".into())]);
-        assert_eq!(text("a\u{d7ff}b").unwrap(), "a\u{e000}");
-        assert_eq!([text("a\u{10ffff}b"), text("\u{10ffff}\u{10ffff}b")], [Some("b".into()), None]);
-        let bytes = |bytes: &[u8]| cut_upwards(bytes.into(), Primitive::Binary, 2);
-        assert_eq!([bytes(&[1, 255, 0]), bytes(&[255, 255, 0])], [Some(vec![2]), None]);
     }
 }

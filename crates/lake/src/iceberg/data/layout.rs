@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{self as arrow_types, DataType, FieldRef, SchemaRef, TimeUnit};
 use landfall_core::error::{Error, Result};
 use landfall_formats::file::STRIPE_BYTES;
-use parquet::basic::{self, Compression, LogicalType, Repetition, Type as Physical};
+use parquet::basic::{self, Compression, GzipLevel, LogicalType, Repetition, Type as Physical, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{self as parquet_types, SchemaDescriptor, TypePtr};
 
@@ -80,13 +80,7 @@ impl Layout {
                 column,
             })
         };
-        let compression = match table.property::<String>("write.parquet.compression-codec").as_deref() {
-            Some("uncompressed" | "none") => Compression::UNCOMPRESSED,
-            Some("snappy") => Compression::SNAPPY,
-            Some("gzip") => Compression::GZIP(Default::default()),
-            _ => Compression::ZSTD(Default::default()),
-        };
-        let mut properties = WriterProperties::builder().set_compression(compression).set_max_row_group_row_count(None);
+        let mut properties = WriterProperties::builder().set_compression(compression(table));
         if measures.values().any(|measure| matches!(measure, Measure::Bounds(length) if *length > BOUND_LENGTH)) {
             properties = properties.set_statistics_truncate_length(None);
         }
@@ -104,6 +98,20 @@ impl Layout {
                 .min(STRIPE_BYTES),
             leaves: schema.walk().into_iter().filter_map(leaf).collect(),
         })
+    }
+}
+
+/// A level that the codec does not have counts as none.
+fn compression(table: &Metadata) -> Compression {
+    const LEVEL: &str = "write.parquet.compression-level";
+    let codec = table.property::<String>("write.parquet.compression-codec").map(|name| name.to_lowercase());
+    match codec.as_deref() {
+        Some("uncompressed" | "none") => Compression::UNCOMPRESSED,
+        Some("snappy") => Compression::SNAPPY,
+        Some("gzip") => {
+            Compression::GZIP(table.property(LEVEL).and_then(|level| GzipLevel::try_new(level).ok()).unwrap_or_default())
+        }
+        _ => Compression::ZSTD(table.property(LEVEL).and_then(|level| ZstdLevel::try_new(level).ok()).unwrap_or_default()),
     }
 }
 

@@ -107,10 +107,9 @@ impl RowIndex {
             let (mut reader, mut row) =
                 (FileReader::open(&contents.files, &data.file, &self.key.columns, None).await?, 0);
             while let Some(columns) = reader.next().await? {
-                for key in key_bytes(&columns.iter().map(comparable).collect::<Result<Vec<_>>>()?)?.iter().flatten() {
-                    self.places.insert(key, (number, row));
-                    row += 1;
-                }
+                let keys = key_bytes(&columns.iter().map(comparable).collect::<Result<Vec<_>>>()?)?;
+                self.places.insert_all(keys.iter().flatten().zip((row..).map(|row| (number, row))));
+                row += keys.len() as u32;
                 self.places.check_memory()?;
             }
             *is_read = true;
@@ -139,7 +138,8 @@ impl RowIndex {
 
     /// Adds the rows of these keys to those that are to be deleted in each partition, and says whether there were any.
     pub fn find_rows(&self, keys: &BinaryArray, deletes: &mut BTreeMap<(i32, Tuple), Deletes>) -> bool {
-        let mut places = Vec::from_iter(keys.iter().flatten().flat_map(|key| self.places.find(key)));
+        let mut places = Vec::new();
+        self.places.find_all(keys.iter().flatten(), &mut places);
         places.sort_unstable();
         for own in places.chunk_by(|one, next| one.0 == next.0) {
             let data = &self.files[&own[0].0].0;

@@ -40,7 +40,7 @@ impl Rules {
         let recent = table.snapshots.iter().filter(|snapshot| snapshot.timestamp_ms > lately);
         Self {
             target_bytes: table.target_file_bytes(),
-            least_count: if is_mirror { 5 } else { 10 },
+            least_count: if is_mirror { 3 } else { 10 },
             recent: recent.map(|snapshot| snapshot.sequence_number).min().unwrap_or(i64::MAX),
             takes_any_file: is_mirror,
             folders: Folders::of(table),

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arrow::array::BinaryArray;
 use arrow::datatypes::FieldRef;
 use indexmap::IndexMap;
 use landfall_core::config::Size;
@@ -115,6 +116,10 @@ impl RowIndex {
         self.keys.find(key)
     }
 
+    pub fn find_all(&self, keys: &BinaryArray, places: &mut Vec<Place>) {
+        self.keys.find_all(keys.iter().flatten(), places);
+    }
+
     /// That of a place, with its name.
     pub fn partition(&self, number: usize) -> Result<(&str, &Partition)> {
         let found = self.partitions.get_index(number).and_then(|(name, known)| Some((name.as_str(), known.as_ref()?)));
@@ -220,9 +225,9 @@ impl Loader<'_> {
             }
         } else {
             let bytes = self.key.bytes(&columns, &task.partition.values, ids.len())?;
-            for row in rows.filter(|&row| inserts.as_ref().is_none_or(|inserts| inserts.is_valid(row))) {
-                keys.insert(bytes.value(row), Place::new(task.number, ids[row])?);
-            }
+            let rows = rows.filter(|&row| inserts.as_ref().is_none_or(|inserts| inserts.is_valid(row)));
+            let rows = rows.map(|row| Ok((bytes.value(row), Place::new(task.number, ids[row])?)));
+            keys.insert_all(rows.collect::<Result<Vec<_>>>()?.into_iter());
         }
         keys.check_memory()
     }

@@ -171,14 +171,15 @@ impl MirrorWriter {
 
 /// Every stored row of each changed key.
 async fn deletes(index: &RowIndex, net: &Net) -> Result<Vec<Deletes>> {
-    let mut rows = Vec::new();
-    for row in 0..net.keys.len() {
-        let places = index.find(net.keys.value(row));
-        rows.extend(places.map(|place| ((place.partition(), place.id().bucket_number()), place.id())));
-        if row % ROWS_PER_STEP == ROWS_PER_STEP - 1 {
+    let mut places = Vec::new();
+    for start in (0..net.keys.len()).step_by(ROWS_PER_STEP) {
+        if start > 0 {
             yield_now().await;
         }
+        index.find_all(&net.keys.slice(start, ROWS_PER_STEP.min(net.keys.len() - start)), &mut places);
     }
+    let mut rows =
+        Vec::from_iter(places.into_iter().map(|place| ((place.partition(), place.id().bucket_number()), place.id())));
     rows.sort_unstable();
     let mut deletes = Vec::new();
     for bucket in rows.chunk_by(|one, next| one.0 == next.0) {
