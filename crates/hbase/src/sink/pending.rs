@@ -16,6 +16,8 @@ use crate::client::{Deletes, Puts, Timestamps};
 const CALL_ROWS: usize = 5000;
 const CALL_BYTES: usize = (1 << 20) - Puts::CALL_OVERHEAD;
 const CALLS_AT_ONCE: usize = 4;
+const MOST_KEYS: usize = CALLS_AT_ONCE * CALL_ROWS;
+const MOST_BYTES: usize = CALLS_AT_ONCE * CALL_BYTES;
 
 #[derive(Default)]
 pub struct Pending {
@@ -49,18 +51,23 @@ impl Pending {
     /// Takes rows until it is full, and returns how many.
     pub fn add(&mut self, layout: &Layout, rows: &Rows) -> usize {
         let (keys, row_bytes) = (rows.columns.column(layout.key_column()).as_binary::<i32>(), layout.row_bytes(rows));
-        let mut row = 0;
+        let (mut row, mut ids) = (0, Vec::new());
         while row < rows.len() && !self.is_full() {
-            let (place, bytes) = (self.picks.len(), row_bytes(row));
-            let follows = match self.latest.get_mut(self.keys.id(Headed::new(keys.value(row))) as usize) {
-                Some(latest) => Some(std::mem::replace(latest, place)),
-                None => {
-                    self.latest.push(place);
-                    None
+            // As many as fit if all their keys are new.
+            let (first, end) = (row, rows.len().min(row + MOST_KEYS - self.latest.len()));
+            while row < end && self.bytes < MOST_BYTES {
+                let bytes = row_bytes(row);
+                self.picks.push(Pick { batch: self.batches.len(), row, bytes, follows: None, state: State::Waiting });
+                (self.bytes, row) = (self.bytes + bytes, row + 1);
+            }
+            ids.clear();
+            self.keys.number(Headed::all(&keys.slice(first, row - first)), &mut ids);
+            for (place, &id) in (self.picks.len() - ids.len()..).zip(&ids) {
+                match self.latest.get_mut(id as usize) {
+                    Some(latest) => self.picks[place].follows = Some(std::mem::replace(latest, place)),
+                    None => self.latest.push(place),
                 }
-            };
-            self.picks.push(Pick { batch: self.batches.len(), row, bytes, follows, state: State::Waiting });
-            (self.bytes, row) = (self.bytes + bytes, row + 1);
+            }
         }
         self.batches.push(rows.clone());
         row
@@ -71,7 +78,7 @@ impl Pending {
     }
 
     pub fn is_full(&self) -> bool {
-        self.latest.len() >= CALLS_AT_ONCE * CALL_ROWS || self.bytes >= CALLS_AT_ONCE * CALL_BYTES
+        self.latest.len() >= MOST_KEYS || self.bytes >= MOST_BYTES
     }
 
     /// What is still to be put, the oldest rows first, if the table keeps so many `versions` of a cell.

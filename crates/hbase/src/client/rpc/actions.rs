@@ -154,3 +154,15 @@ pub fn write_bytes(field: u32, bytes: &[u8], output: &mut Vec<u8>) {
     begin_field(field, bytes.len(), output);
     output.extend_from_slice(bytes);
 }
+
+/// Spares a copy of what `write` appends: its length is filled in afterwards, padded to five bytes as Protobuf allows.
+pub fn write_long_field(field: u32, output: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    encode_key(field, WireType::LengthDelimited, output);
+    output.extend_from_slice(&[0x80, 0x80, 0x80, 0x80, 0]);
+    let start = output.len();
+    write(output);
+    let length = output.len() - start;
+    for (byte, shift) in output[start - 5..start].iter_mut().zip((0..).step_by(7)) {
+        *byte |= (length >> shift) as u8 & 0x7f;
+    }
+}

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use landfall_core::record::Headed;
 use prost::encoding::{message, uint64};
 use tokio::time::{Instant, sleep};
 
 use super::Cluster;
-use super::actions::{Actions, write_bytes};
+use super::actions::{Actions, write_bytes, write_long_field};
 use super::connection::Call;
 use super::failure::{Failure, Remedy};
 use super::messages::{MultiResponse, RegionSpecifier, RowResult};
@@ -84,9 +85,11 @@ impl Cluster {
             }
         }
         let mut by_server = BTreeMap::<&str, Batch>::new();
-        for (region, mut rows) in by_region.into_values() {
-            // A region takes neighbouring keys faster.
-            rows.sort_unstable_by_key(|&row| actions.key(row));
+        for (region, rows) in by_region.into_values() {
+            // A region takes neighbouring keys faster. The stable sort gains from keys that arrive partly in order.
+            let mut keyed = Vec::from_iter(rows.into_iter().map(|row| (Headed::new(actions.key(row)), row)));
+            keyed.sort_by_key(|&(key, _)| key);
+            let rows = keyed.into_iter().map(|(_, row)| row).collect();
             by_server.entry(&region.server).or_default().push((region.clone(), rows));
         }
         let calls = stream::iter(by_server).map(|(server, batch)| self.send(table, server, batch, actions));
@@ -117,7 +120,7 @@ impl Cluster {
         let mut answers = self.call_multi(server, &batch, actions).await.map(|response| response.regions.into_iter());
         let place = |failure: Failure| Arc::new(failure.at(format_args!("{} {server}", Service::Regions.server())));
         let unanswered = place(Failure::new(Remedy::Relocate, "its answer leaves out a row"));
-        let mut outcomes = Vec::new();
+        let mut outcomes = Vec::with_capacity(batch.iter().map(|(_, rows)| rows.len()).sum());
         for (region, rows) in batch {
             let answer = answers.as_mut().map(|answers| answers.next().unwrap_or_default());
             let failure = match &answer {
@@ -126,17 +129,18 @@ impl Cluster {
                 }
                 Err(failure) => Arc::new(Failure::clone(failure)),
             };
+            let mut answered = vec![false; rows.len()];
             let first = outcomes.len();
-            outcomes.extend(rows.iter().map(|&row| (row, Err(failure.clone()))));
             // They come in any order.
             for outcome in answer.map(|answer| answer.outcomes).unwrap_or_default() {
-                if let Some((_, slot)) = outcome.index.and_then(|index| outcomes[first..].get_mut(index as usize)) {
-                    *slot = match outcome.exception {
-                        Some(thrown) => Err(place(Failure::thrown(&thrown))),
-                        None => Ok(outcome.result.unwrap_or_default()),
-                    };
+                let Some(index) = outcome.index.map(|index| index as usize) else { continue };
+                if answered.get_mut(index).is_some_and(|is_answered| !std::mem::replace(is_answered, true)) {
+                    let refusal = outcome.exception.map(|thrown| place(Failure::thrown(&thrown)));
+                    outcomes.push((rows[index], refusal.map_or(Ok(outcome.result.unwrap_or_default()), Err)));
                 }
             }
+            let others = rows.iter().zip(answered).filter(|(_, is_answered)| !is_answered);
+            outcomes.extend(others.map(|(&row, _)| (row, Err(failure.clone()))));
             let mut failures = outcomes[first..].iter().filter_map(|(_, outcome)| outcome.as_ref().err());
             if failures.any(|failure| failure.remedy != Remedy::Wait) {
                 self.regions.forget(table, &region);
@@ -152,17 +156,17 @@ impl Cluster {
         batch: &Batch,
         actions: &impl Actions,
     ) -> Result<MultiResponse, Failure> {
-        let (mut request, mut of_region, mut action) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut request, mut action) = (Vec::new(), Vec::new());
         for (region, rows) in batch {
-            of_region.clear();
-            message::encode(1, &RegionSpecifier::named(&region.name), &mut of_region);
-            for (index, &row) in rows.iter().enumerate() {
-                action.clear();
-                uint64::encode(1, &(index as u64), &mut action);
-                actions.write(row, &mut action);
-                write_bytes(3, &action, &mut of_region);
-            }
-            write_bytes(1, &of_region, &mut request);
+            write_long_field(1, &mut request, |request| {
+                message::encode(1, &RegionSpecifier::named(&region.name), request);
+                for (index, &row) in rows.iter().enumerate() {
+                    action.clear();
+                    uint64::encode(1, &(index as u64), &mut action);
+                    actions.write(row, &mut action);
+                    write_bytes(3, &action, request);
+                }
+            });
         }
         self.servers.call(server, Service::Regions, Call { method: "Multi", request, priority: 0 }).await
     }
