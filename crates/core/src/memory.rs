@@ -5,8 +5,7 @@
 //! take turns. Those that cannot, which hold keys, stop the run before they together outgrow the budget.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -57,16 +56,12 @@ pub struct Reservation {
     ticket: u64,
 }
 
-/// What one bolt or index holds of keys, which cannot be sent on as rows can.
+/// What a bolt or an index holds of keys, which cannot be sent on as rows can. It counts until this is dropped.
 pub struct KeyMemory {
     budget: &'static Budget,
-    bytes: Summand<&'static AtomicUsize>,
-}
-
-/// One holder's part of a sum that several threads add to, until this is dropped.
-pub struct Summand<S: Deref<Target = AtomicUsize>> {
-    sum: S,
     own: usize,
+    /// The sum of this and its siblings.
+    together: Arc<AtomicUsize>,
 }
 
 impl Budget {
@@ -92,7 +87,7 @@ impl Budget {
     }
 
     pub fn key_memory(&'static self) -> KeyMemory {
-        KeyMemory { budget: self, bytes: Summand::new(&self.keys) }
+        KeyMemory { budget: self, own: 0, together: Arc::default() }
     }
 
     /// Comes before the work on a batch of `bytes`, which may take so many `copies` of it. A large one waits until that
@@ -168,10 +163,15 @@ impl Drop for Reservation {
 }
 
 impl KeyMemory {
-    /// Fails if the process's keys are then more than its whole budget.
-    pub fn set(&mut self, bytes: usize) -> Result<()> {
-        let limit = self.budget.limit.load(Relaxed);
-        (self.bytes.set(bytes) <= limit).then_some(()).ok_or_else(|| {
+    /// For another worker's part of the same bolt.
+    pub fn sibling(&self) -> Self {
+        Self { budget: self.budget, own: 0, together: self.together.clone() }
+    }
+
+    /// Returns what it and its siblings hold together. Fails if the process's keys are more than its whole budget.
+    pub fn set(&mut self, bytes: usize) -> Result<usize> {
+        let (limit, [together, all]) = (self.budget.limit.load(Relaxed), self.count(bytes));
+        (all <= limit).then_some(together).ok_or_else(|| {
             Error::halt(format_args!(
                 "the keys of the bolts and mirrors take more than the process's `memory`, which is {}. Raise that, and \
                  the container's limit if there is one; nothing is lost",
@@ -179,23 +179,17 @@ impl KeyMemory {
             ))
         })
     }
-}
 
-impl<S: Deref<Target = AtomicUsize>> Summand<S> {
-    pub fn new(sum: S) -> Self {
-        Self { sum, own: 0 }
-    }
-
-    /// Returns the new sum.
-    pub fn set(&mut self, own: usize) -> usize {
-        let growth = own.wrapping_sub(std::mem::replace(&mut self.own, own));
-        self.sum.fetch_add(growth, Relaxed).wrapping_add(growth)
+    /// Returns the new sums of the siblings and of the process.
+    fn count(&mut self, bytes: usize) -> [usize; 2] {
+        let growth = bytes.wrapping_sub(std::mem::replace(&mut self.own, bytes));
+        [&*self.together, &self.budget.keys].map(|sum| sum.fetch_add(growth, Relaxed).wrapping_add(growth))
     }
 }
 
-impl<S: Deref<Target = AtomicUsize>> Drop for Summand<S> {
+impl Drop for KeyMemory {
     fn drop(&mut self) {
-        self.set(0);
+        self.count(0);
     }
 }
 
@@ -251,6 +245,16 @@ mod tests {
         assert!(other.set(21 * MIB).unwrap_err().to_string().contains("`memory`, which is 50.0 MiB"));
         drop(one);
         assert!(other.set(50 * MIB).is_ok());
+    }
+
+    #[test]
+    fn siblings_count_together_and_apart_from_other_keys() {
+        let budget = budget(50);
+        let (mut one, mut other) = (budget.key_memory(), budget.key_memory());
+        let mut sibling = one.sibling();
+        assert_eq!([one.set(1), other.set(10), sibling.set(100)].map(Result::unwrap), [1, 10, 101]);
+        drop(one);
+        assert_eq!(sibling.set(50).unwrap(), 50);
     }
 
     #[tokio::test(start_paused = true)]

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,7 +18,7 @@ use landfall_api::writer::{CommitKind, Due, Writer};
 use landfall_api::{Client, Limits, topic_id};
 use landfall_core::clock;
 use landfall_core::error::{Error, Locate, Result};
-use landfall_core::memory::{BUDGET, KeyMemory, Summand};
+use landfall_core::memory::{BUDGET, KeyMemory};
 use landfall_core::record::{Account, Offsets, Partition, Positions, Rows};
 use tokio::time::Instant;
 
@@ -77,7 +76,7 @@ impl SinkPlan for KeepStatePlan {
             kafka: self.kafka.clone()?,
 
             identity,
-            memory_size: Arc::default(),
+            memory: Arc::new(BUDGET.key_memory()),
         }))
     }
 }
@@ -88,8 +87,8 @@ struct KeepStateSink {
     kafka: Arc<dyn Kafka>,
 
     identity: Identity,
-    /// Of all the shards in this process.
-    memory_size: Arc<AtomicUsize>,
+    /// Each of the process's writers has a sibling of it.
+    memory: Arc<KeyMemory>,
 }
 
 #[async_trait(?Send)]
@@ -112,8 +111,7 @@ impl Sink for KeepStateSink {
             idle_checks: state.kind.timing().map(|timing| IdleChecks::new(timing.idle, &self.plan.senders)),
             since: None,
             is_at_end: false,
-            memory_size: Summand::new(self.memory_size.clone()),
-            in_budget: BUDGET.key_memory(),
+            memory: self.memory.sibling(),
         };
         let ends = writer.restore().await?;
         let positions = writer.reconcile(claim.copy.clone());
@@ -152,9 +150,7 @@ struct KeepStateWriter {
     /// When the first message since the last commit came.
     since: Option<Instant>,
     is_at_end: bool,
-    /// Its part of the sink's.
-    memory_size: Summand<Arc<AtomicUsize>>,
-    in_budget: KeyMemory,
+    memory: KeyMemory,
 }
 
 impl KeepStateWriter {
@@ -202,8 +198,7 @@ impl KeepStateWriter {
     fn check_memory(&mut self) -> Result<()> {
         let limit = self.sink.plan.topics.state.settings.max_memory;
         let own = self.shards.values().map(|shard| shard.table.memory_size()).sum();
-        let all = self.memory_size.set(own) as u64;
-        self.in_budget.set(own)?;
+        let all = self.memory.set(own)? as u64;
         (all <= limit.0).then_some(()).ok_or_else(|| {
             Error::halt(format_args!(
                 "its keys take more than `max_memory`, which is {limit}. Raise that, run more processes, or keep keys \
