@@ -90,6 +90,11 @@ impl Budget {
         KeyMemory { budget: self, own: 0, together: Arc::default() }
     }
 
+    /// What the process's keys leave of the budget.
+    pub fn left_by_keys(&self) -> usize {
+        self.limit.load(Relaxed).saturating_sub(self.keys.load(Relaxed))
+    }
+
     /// Comes before the work on a batch of `bytes`, which may take so many `copies` of it. A large one waits until that
     /// fits, or until no other is being worked on.
     pub async fn admit(&'static self, bytes: usize, copies: usize) -> Option<Reservation> {
@@ -255,6 +260,7 @@ mod tests {
         assert_eq!([one.set(1), other.set(10), sibling.set(100)].map(Result::unwrap), [1, 10, 101]);
         drop(one);
         assert_eq!(sibling.set(50).unwrap(), 50);
+        assert_eq!(budget.left_by_keys(), 50 * MIB - 60);
     }
 
     #[tokio::test(start_paused = true)]

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use landfall_api::kafka::Kafka;
 use landfall_core::clock;
-use landfall_core::config::Start;
+use landfall_core::config::{Size, Start};
 use landfall_core::error::{Error, Result};
+use landfall_core::memory::BUDGET;
 use landfall_core::record::Rows;
 use tokio::sync::{mpsc, oneshot};
 
@@ -48,15 +49,25 @@ impl Replica {
             for (key, value) in batch.keys.iter().zip(&batch.values) {
                 table.restore(state, key.unwrap_or_default(), value).map_err(|error| error.at(name))?;
             }
-            if table.memory_size() as u64 > state.settings.max_memory.0 {
-                let limit = state.settings.max_memory;
-                return Err(Error::halt(format_args!(
-                    "a copy of all of `{name}` takes more than `max_memory`, which is {limit}"
-                )));
-            }
+            check_size(name, table.memory_size(), state.settings.max_memory, BUDGET.left_by_keys())?;
         }
         query.answer(&self.copy.insert((reader, table)).1, clock::now())
     }
+}
+
+/// A copy is not counted among the process's keys, so that it fails the query and never the run.
+fn check_size(name: &str, bytes: usize, max_memory: Size, room: usize) -> Result<()> {
+    if bytes as u64 > max_memory.0 {
+        return Err(Error::halt(format_args!(
+            "a copy of all of `{name}` takes more than `max_memory`, which is {max_memory}"
+        )));
+    }
+    // To scan it takes about as much again.
+    (bytes <= room / 2).then_some(()).ok_or_else(|| {
+        Error::halt(format_args!(
+            "a copy of all of `{name}` does not fit in the process's `memory`; raise that, or ask with `landfall query`"
+        ))
+    })
 }
 
 type Question = (Query, oneshot::Sender<Result<Rows>>);
@@ -94,5 +105,18 @@ async fn serve(mut replica: Replica, mut questions: mpsc::Receiver<Question>) {
             Ok(None) => return,
             Err(_) => replica.copy = None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_must_fit_in_its_own_limit_and_twice_in_the_budget() {
+        let refusal = |limit, room| check_size("counts", 100, Size(limit), room).err().map(|error| error.to_string());
+        assert_eq!(refusal(100, 200), None);
+        assert!(refusal(99, usize::MAX).unwrap().contains("`max_memory`"));
+        assert!(refusal(100, 199).unwrap().contains("the process's `memory`"));
     }
 }
