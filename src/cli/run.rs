@@ -17,7 +17,7 @@ use landfall_engine::run::{Ending, Run};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Pipeline, log, terminal};
-use crate::memory::default_budget;
+use crate::memory::budget;
 use crate::web::Server;
 
 /// Workers keep shorter limits of their own. This one keeps the promise of 30 s whatever they do.
@@ -55,7 +55,7 @@ pub async fn complete(
     loop {
         let preparing = async {
             let (topology, server) = prepare().await?;
-            if let Some(limit) = topology.plan.memory.or_else(default_budget) {
+            if let Some(limit) = budget(topology.plan.memory) {
                 BUDGET.set_limit(limit);
             }
             match outgrown.take() {
