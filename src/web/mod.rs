@@ -7,6 +7,7 @@ mod api;
 mod client;
 mod config;
 mod letters;
+mod listener;
 mod monitor;
 mod page;
 mod pipeline;
@@ -19,14 +20,13 @@ pub mod status;
 use std::convert::Infallible;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use axum_server::tls_openssl::{OpenSSLAcceptor, OpenSSLConfig};
+use axum_server::tls_openssl::OpenSSLConfig;
 use landfall_core::error::{Error, Kind, Result};
 use landfall_engine::run::Run;
 use landfall_state::Queries;
@@ -40,9 +40,6 @@ use self::letters::Letters;
 use self::monitor::Monitor;
 use self::report::{Introduction, Report, is_link};
 use self::reports::Reports;
-
-/// A connection that sends no whole request head for so long is closed.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What every handler gets as its `State`.
 struct App {
@@ -132,8 +129,6 @@ impl Server {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let bound = listener.local_addr().map_err(unusable)?;
         tracing::info!("the dashboard is at {scheme}://{bound}/");
-        let mut server = axum_server::from_tcp(listener).map_err(unusable)?.first_request_timeout(HEADER_TIMEOUT);
-        server.http_builder().http1().header_read_timeout(HEADER_TIMEOUT);
         run.samples.enable();
         let queries = Queries::start(run.topology.plan.aggregates(), &run.topology.kafka)?;
         let app = Arc::new(App {
@@ -144,15 +139,8 @@ impl Server {
             queries,
             run,
         });
-        let service = router(app.clone(), Arc::new(access)).into_make_service();
-        let serving = async {
-            match tls {
-                Some(tls) => server.acceptor(OpenSSLAcceptor::new(tls)).serve(service).await,
-                None => server.serve(service).await,
-            }
-        };
         tokio::select! {
-            Err(error) = serving => Err(unusable(error)),
+            Err(error) = listener::serve(listener, tls, router(app.clone(), Arc::new(access))) => Err(unusable(error)),
             never = app.monitor.follow(&app.run, || app.reports.rates()) => Ok(never),
             never = app.reports.exchange(&app.run, || Report::take(&app, Role::Viewer)) => Ok(never),
             never = app.letters.follow(&app.run, &app.monitor) => Ok(never),
