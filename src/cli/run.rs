@@ -52,6 +52,7 @@ pub async fn complete(
     patience: Duration,
 ) -> Result<()> {
     let (mut signals, mut outgrown) = (Signals::listen()?, None::<(SchemaRef, Error)>);
+    let mut orders = None;
     loop {
         let preparing = async {
             let (topology, server) = prepare().await?;
@@ -67,11 +68,15 @@ pub async fn complete(
             prepared = preparing => prepared?,
             () = signals.next() => return Ok(()),
         };
+        if let Some(orders) = orders {
+            run.controls.follow(orders);
+        }
         match attend(&run, server, &mut signals).await {
             Err(error) if error.kind() == Kind::Outgrown && signals.has_come => return Ok(()),
             Err(error) if error.kind() == Kind::Outgrown => {
                 tracing::info!("{error}; planning anew");
                 outgrown = Some((run.topology.plan.spout.schema().clone(), error));
+                orders = Some(run.controls.orders());
             }
             outcome => return outcome,
         }

@@ -28,6 +28,13 @@ pub enum Phase {
     Stopping,
 }
 
+/// What an operator has set. It outlasts a run that ends to be planned anew.
+#[derive(Clone, Copy)]
+pub struct Orders {
+    is_paused: bool,
+    workers: usize,
+}
+
 /// A worker's assignment is on record until this is dropped.
 pub struct Holding<'a> {
     controls: &'a Controls,
@@ -38,6 +45,15 @@ pub struct Holding<'a> {
 impl Controls {
     pub fn new(workers: usize) -> Self {
         Self { paused: watch::Sender::new(false), workers: watch::Sender::new(workers), assignments: Mutex::default() }
+    }
+
+    pub fn orders(&self) -> Orders {
+        Orders { is_paused: self.is_paused(), workers: self.workers() }
+    }
+
+    pub fn follow(&self, Orders { is_paused, workers }: Orders) {
+        self.paused.send_replace(is_paused);
+        self.workers.send_replace(workers);
     }
 
     pub fn is_paused(&self) -> bool {
@@ -104,5 +120,14 @@ mod tests {
         let controls = Controls::new(1);
         tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::default(), || controls.set_workers(3));
         assert_eq!(controls.workers(), 3);
+    }
+
+    #[test]
+    fn the_next_run_follows_the_orders_of_the_last() {
+        let (last, next) = (Controls::new(1), Controls::new(1));
+        last.set_workers(4);
+        last.set_paused(true);
+        next.follow(last.orders());
+        assert_eq!((next.workers(), next.is_paused()), (4, true));
     }
 }
