@@ -48,13 +48,7 @@ pub fn one_topic(topic: &str) -> Result<Subscription> {
 
 /// In Unix milliseconds.
 pub fn time(text: &str) -> Result<i64, String> {
-    // An hour is often typed without its seconds.
-    let parsed = text.parse::<Start>().or_else(|error| {
-        let text = text.trim();
-        let (time, zone) = text.split_at_checked(16).unwrap_or((text, ""));
-        format!("{time}:00{zone}").parse().map_err(|_| error)
-    });
-    parsed.map(|start| match start {
+    text.parse::<Start>().map(|start| match start {
         Start::Earliest => i64::MIN,
         Start::Latest => i64::MAX,
         Start::Time(time) => time.timestamp_millis(),

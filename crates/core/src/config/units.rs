@@ -99,9 +99,14 @@ impl FromStr for Start {
         match upper.as_str() {
             "EARLIEST" => Ok(Self::Earliest),
             "LATEST" => Ok(Self::Latest),
-            time => arrow::compute::kernels::cast_utils::string_to_datetime(&Utc, time)
-                .map(Self::Time)
-                .map_err(|_| format!("`{text}` is not `earliest`, `latest` or a time such as 2026-03-01T12:00:00Z")),
+            time => {
+                let read = |time: &str| arrow::compute::kernels::cast_utils::string_to_datetime(&Utc, time);
+                // An hour is often typed without its seconds.
+                let (minute, zone) = time.split_at_checked("2026-03-01T12:00".len()).unwrap_or((time, ""));
+                let time = read(time).or_else(|_| read(&format!("{minute}:00{zone}")));
+                time.map(Self::Time)
+                    .map_err(|_| format!("`{text}` is not `earliest`, `latest` or a time such as 2026-03-01T12:00:00Z"))
+            }
         }
     }
 }
@@ -169,6 +174,9 @@ mod tests {
     fn times_are_utc_unless_they_say_otherwise() {
         let midnight = Start::Time(DateTime::from_timestamp(1_772_323_200, 0).unwrap());
         for text in ["2026-03-01", "2026-03-01 00:00:00", "2026-03-01t00:00:00z", "2026-03-01T01:00:00+01:00"] {
+            assert_eq!(text.parse(), Ok(midnight), "{text}");
+        }
+        for text in ["2026-03-01 00:00", "2026-03-01t00:00z", "2026-03-01T01:00+01:00"] {
             assert_eq!(text.parse(), Ok(midnight), "{text}");
         }
         assert_eq!("Latest".parse(), Ok(Start::Latest));
