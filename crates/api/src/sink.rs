@@ -152,20 +152,15 @@ pub trait Sink: Send + Sync {
         Ok(Positions::new())
     }
 
-    /// The stored positions and, as of them, how many rows are really in the output, if it can count them.
-    async fn row_count(&self) -> Result<(Positions, Option<RowCount>)> {
-        Ok((self.stored().await?, None))
-    }
-
-    /// As `row_count`, for each *place*: a folder or a partition, which users may delete as a whole. It may leave out those
-    /// that are not `wanted`. The rows that the sink has written under the names of `other_runs` count too.
+    /// How many rows are really in each *place*: a folder or a partition, which users may delete as a whole. It may leave
+    /// out those that are not `wanted`. The rows that the sink has written under the names of `other_runs` count too.
+    /// `None` if it cannot count them.
     async fn count_places(
         &self,
         _other_runs: &[String],
         _wanted: Option<&BTreeSet<String>>,
     ) -> Result<Option<Counted>> {
-        let (positions, rows) = self.row_count().await?;
-        Ok(rows.map(|rows| Counted { positions, places: [(String::new(), rows)].into(), is_shared: true }))
+        Ok(None)
     }
 
     /// `None` if the output is all one place, whose name is empty.
