@@ -1,7 +1,6 @@
 //! Standard input as records, a line each. The bytes stay as they are, less line ends and a BOM.
 //!
-//! An Avro container file has no lines, and is one record.
-//! Gzipped input has no lines, and is one record.
+//! An Avro container file or gzipped input has no lines, and is one record.
 
 use std::io::{BufRead, Read, StdinLock};
 

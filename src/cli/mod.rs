@@ -11,6 +11,7 @@ mod log;
 mod offsets;
 mod offsets_csv;
 mod operate;
+mod outcomes;
 mod peek;
 mod query;
 mod recognize;

@@ -14,7 +14,7 @@ use landfall_engine::spout::Spout;
 use serde_json::json;
 
 use super::Pipeline;
-use super::rows::{as_text, cells, counted, envelope, names, objects, with_member};
+use super::rows::{as_text, cells, counted, envelope, names, objects, or_null, with_member};
 use super::sample::{Whence, topics};
 use super::terminal::{harmless_json, legible, or_dash, say, table};
 
@@ -79,7 +79,7 @@ pub async fn execute(Options { pipeline, count, topic, whence, raw, json }: Opti
     }
     for ((title, header), rows) in tables {
         say(format_args!("{title}: {}", counted(rows.len(), "row")));
-        table(&Vec::from_iter(header.iter().map(String::as_str)), rows);
+        table(&header, rows);
         say("");
     }
     Ok(())
@@ -138,14 +138,13 @@ fn as_json(batch: &RawBatch, record: u32, shown: Shown) -> Result<String> {
 /// The title of its table, and each cell with its heading.
 fn as_cells(batch: &RawBatch, record: u32, shown: Shown, has_keys: bool) -> Result<(String, Vec<(String, String)>)> {
     let cell = |heading: &str, text: String| (heading.to_owned(), text);
-    let bytes = |bytes: Option<&[u8]>| legible(bytes.unwrap_or(b"NULL"));
     let mut row = vec![
         cell("_partition", batch.partition.number.to_string()),
         cell("_offset", batch.offsets[record as usize].to_string()),
         cell("_timestamp", or_dash(timestamp(batch, record).map(spell_time))),
     ];
-    row.extend(has_keys.then(|| cell("_key", bytes(batch.key(record)))));
-    let (value, mut title) = (cell("_value", bytes(batch.value(record))), batch.partition.topic.to_string());
+    row.extend(has_keys.then(|| cell("_key", or_null(batch.key(record)))));
+    let (value, mut title) = (cell("_value", or_null(batch.value(record))), batch.partition.topic.to_string());
     match shown {
         Shown::Row { record_type, rows } => {
             let own = Vec::from_iter(names(&rows).into_iter().zip(cells(&rows)?.concat()));
@@ -159,7 +158,7 @@ fn as_cells(batch: &RawBatch, record: u32, shown: Shown, has_keys: bool) -> Resu
         }
         Shown::Raw => {
             let headers =
-                batch.headers(record).map(|header| format!("{}={}", legible(header.name), bytes(header.value)));
+                batch.headers(record).map(|header| format!("{}={}", legible(header.name), or_null(header.value)));
             row.extend([value, cell("_headers", Vec::from_iter(headers).join(", "))]);
         }
     }

@@ -16,11 +16,16 @@ pub fn names(rows: &Rows) -> Vec<String> {
     rows.columns.schema_ref().fields().iter().map(|field| legible(field.name())).collect()
 }
 
+/// A table cell for bytes that may be null.
+pub fn or_null(bytes: Option<&[u8]>) -> String {
+    legible(bytes.unwrap_or(b"NULL"))
+}
+
 /// Each row's cells, for a table.
 pub fn cells(rows: &Rows) -> Result<Vec<Vec<String>>> {
     let columns: Vec<BinaryArray> = rows.columns.columns().iter().map(as_bytes).collect::<Result<_>>()?;
     let mut columns = Vec::from_iter(columns.iter().map(BinaryArray::iter));
-    let row = |_| columns.iter_mut().map(|column| legible(column.next().flatten().unwrap_or(b"NULL"))).collect();
+    let row = |_| columns.iter_mut().map(|column| or_null(column.next().flatten())).collect();
     Ok((0..rows.len()).map(row).collect())
 }
 

@@ -6,6 +6,7 @@ use landfall_core::error::{Error, Locate, Result};
 
 use super::Pipeline;
 use super::input::{LineOptions, Lines};
+use super::rows::counted;
 use super::terminal::say;
 
 #[derive(Args)]
@@ -38,7 +39,7 @@ pub async fn execute(Options { pipeline, input, topic }: Options) -> Result<()> 
     let mut sent = 0;
     let outcome = send_lines(producer.as_ref(), &topic, Lines::of_stdin(input), &mut sent).await;
     producer.flush().await?;
-    say(format_args!("sent {sent} record{} to {topic}", if sent == 1 { "" } else { "s" }));
+    say(format_args!("sent {} to {topic}", counted(sent, "record")));
     outcome
 }
 

@@ -17,7 +17,7 @@ pub fn say(line: impl Display) {
 }
 
 /// Prints a table. Columns that hold only numbers are aligned to the right.
-pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+pub fn table(header: &[impl Display], rows: impl IntoIterator<Item = Vec<String>>) {
     let rows: Vec<Vec<String>> = rows.into_iter().collect();
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(header).add_rows(&rows);

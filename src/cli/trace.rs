@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::Pipeline;
 use super::peek::learn_columns;
-use super::rows::{as_text, cells, counted, envelope, names, objects, with_member};
+use super::rows::{as_text, cells, counted, envelope, names, objects, or_null, with_member};
 use super::sample::{Whence, topics};
 use super::terminal::{harmless_json, legible, or_dash, say, table};
 
@@ -157,10 +157,9 @@ fn judge(stop: &mut Stop, tracer: &Tracer<'_>, record: &RawBatch, standing: Stan
 }
 
 fn print(plan: &Plan, record: &RawBatch, stops: &[Stop]) -> Result<()> {
-    let bytes = |bytes: Option<&[u8]>| legible(bytes.unwrap_or(b"NULL"));
     let time = or_dash(timestamp(record, 0).map(spell_time));
     say(format_args!("{}, offset {}, at {time}", record.partition, record.offsets[0]));
-    say(format_args!("key: {}\nvalue: {}\n", bytes(record.key(0)), bytes(record.value(0))));
+    say(format_args!("key: {}\nvalue: {}\n", or_null(record.key(0)), or_null(record.value(0))));
     let mut way = Vec::new();
     for Stop { node, passed, losses, state, .. } in stops {
         let passed = (*passed > 0 && state.is_none()).then(|| format!("passed on {}", counted(*passed, "row")));
@@ -177,7 +176,7 @@ fn print(plan: &Plan, record: &RawBatch, stops: &[Stop]) -> Result<()> {
         say(format_args!("\n{title}: {state}"));
         stop.notes.iter().for_each(|note| say(legible(note)));
         for rows in &stop.rows {
-            table(&Vec::from_iter(names(rows).iter().map(String::as_str)), cells(rows)?);
+            table(&names(rows), cells(rows)?);
         }
     }
     say("");

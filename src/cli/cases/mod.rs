@@ -16,7 +16,7 @@ use self::records::batches;
 use super::Pipeline;
 use super::rows::{counted, objects};
 use super::terminal::{legible, say};
-use super::trial::{Landed, is_end, landed, losses, preview};
+use super::outcomes::{Landed, is_end, landed, losses, preview};
 use crate::cases::Case;
 use crate::config::PipelineConfig;
 

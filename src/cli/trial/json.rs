@@ -7,7 +7,8 @@ use landfall_engine::operate::trial::StageRun;
 use landfall_engine::plan::Plan;
 use serde_json::json;
 
-use super::{Input, Landed, Loss, Origin, landed, losses, origin, preview};
+use super::Input;
+use crate::cli::outcomes::{Landed, Loss, Origin, landed, losses, origin, preview};
 use crate::cli::rows::objects;
 use crate::cli::terminal::harmless_json;
 

@@ -5,8 +5,9 @@ use landfall_core::error::Result;
 use landfall_engine::operate::trial::StageRun;
 use landfall_engine::plan::Plan;
 
-use super::{Input, Landed, Origin, is_end, landed, losses, origin, preview};
-use crate::cli::rows::{cells, names};
+use super::Input;
+use crate::cli::outcomes::{Landed, Origin, is_end, landed, losses, origin, preview};
+use crate::cli::rows::{cells, counted, names};
 use crate::cli::terminal::{legible, or_dash, say, table};
 
 pub struct Tables<'a> {
@@ -79,10 +80,10 @@ impl<'a> Tables<'a> {
         let mut sections = Vec::from_iter(self.sections);
         sections.sort_by_key(|(title, _)| ["dropped", "rejected"].iter().position(|last| last == title));
         for (title, Section { header, shown, count }) in sections {
-            say(format_args!("{title}: {count} {}", if count == 1 { "row" } else { "rows" }));
+            say(format_args!("{title}: {}", counted(count, "row")));
             if !shown.is_empty() {
                 let hidden = count - shown.len();
-                table(&Vec::from_iter(header.iter().map(String::as_str)), shown);
+                table(&header, shown);
                 if hidden > 0 {
                     say(format_args!("and {hidden} more; --rows or --json shows them"));
                 }
