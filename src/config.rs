@@ -39,7 +39,8 @@ pub struct PipelineConfig {
     /// Threads for each stage, in each process. Those beyond the number of partitions stand by.
     #[serde(default = "one")]
     pub workers: NonZeroU16,
-    /// What each process may take in all. By default, nine tenths of its container's limit, or else of the machine's.
+    /// What each process may take in all, from 64 MiB up. By default, nine tenths of its container's limit, or else of the
+    /// machine's memory.
     memory: Option<Size>,
     /// Where records come from, and how they become rows.
     pub spout: SpoutConfig,

@@ -33,7 +33,7 @@ pub struct StateSettings {
     /// Of the bolt's topics, and so the most workers that can share its keys. It cannot change later. By default 8.
     pub partitions: Option<NonZeroU16>,
     /// The run stops, with nothing lost, when the bolt's keys take more than this in one process. A key with one count
-    /// takes about 170 bytes.
+    /// takes about 170 bytes. The keys must also fit in the process's `memory`.
     pub max_memory: Size,
     /// How long Kafka keeps the bolt's input and results, and so the longest outage. It is read when the topics are
     /// made.

@@ -129,6 +129,7 @@ pub enum ChangeMode {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct DeadLetterKeys {
-    /// The run stops when a component rejects more than this share of its rows, from 0 to 1.
+    /// The run stops when a component rejects more than this share of its rows, from 0 to 1. It is judged over 100 rows
+    /// or more. By default there is no limit.
     pub max_ratio: Option<f64>,
 }
