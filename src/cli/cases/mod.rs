@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use self::compare::{Lost, loss_differences, row_differences};
 use self::records::batches;
 use super::Pipeline;
+use super::outcomes::{Landed, is_end, landed, losses, preview};
 use super::rows::{counted, objects};
 use super::terminal::{legible, say};
-use super::outcomes::{Landed, is_end, landed, losses, preview};
 use crate::cases::Case;
 use crate::config::PipelineConfig;
 

@@ -97,7 +97,9 @@ pub fn usual_topic(spout: &Subscription) -> &str {
 fn next_batch(lines: &mut Lines, partition: &Partition) -> Result<RawBatch> {
     let mut batch = RawBatchBuilder::with_capacity(RawBatch::MAX_RECORDS, 0, RawBatch::FULL_BYTES);
     let (timestamp, mut end) = (Some(clock::now()), 0);
-    while !batch.is_full() && let Some(line) = lines.next()? {
+    while !batch.is_full()
+        && let Some(line) = lines.next()?
+    {
         if !line.is_empty() {
             batch.push(RawRecord { offset: line.number, timestamp, key: line.key, value: Some(line.value) });
             end = line.number + 1;
@@ -105,4 +107,3 @@ fn next_batch(lines: &mut Lines, partition: &Partition) -> Result<RawBatch> {
     }
     Ok(batch.finish(partition.clone(), 0..end))
 }
-

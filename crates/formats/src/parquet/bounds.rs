@@ -47,7 +47,8 @@ impl Kind {
             }
             Self::Double => float_ends(values.map(double))?.map(|end| exact(&end.to_le_bytes())),
             Self::Text | Self::Binary => {
-                let ([least, greatest], is_text) = (ends(values.map(Headed::new))?.map(|end| end.bytes), self == Self::Text);
+                let ([least, greatest], is_text) =
+                    (ends(values.map(Headed::new))?.map(|end| end.bytes), self == Self::Text);
                 let lower = cut(least, is_text, length).to_vec();
                 let upper = cut_upwards(greatest, is_text, length).unwrap_or_else(|| greatest.to_vec());
                 [(lower, least), (upper, greatest)].map(|(value, end)| Bound { is_exact: value == end, value })

@@ -91,7 +91,8 @@ impl Chunk {
             self.extend(values.slice(done, count))?;
             done += count;
             let is_dictionary_full = self.values.dictionary_bytes() >= self.properties.dictionary_page_size_limit();
-            let is_page_full = self.rows == page_rows || self.values.page_bytes() >= self.properties.data_page_size_limit();
+            let is_page_full =
+                self.rows == page_rows || self.values.page_bytes() >= self.properties.data_page_size_limit();
             if is_page_full || is_dictionary_full {
                 self.end_page()?;
             }
@@ -213,8 +214,14 @@ impl Chunk {
             .set_data_page_offset(first_data)
             .build()?;
         let (bytes_written, offset_index) = (bytes.len() as u64, Some(offsets.build()));
-        let about =
-            ColumnCloseResult { bytes_written, rows_written: rows, metadata, bloom_filter: None, column_index, offset_index };
+        let about = ColumnCloseResult {
+            bytes_written,
+            rows_written: rows,
+            metadata,
+            bloom_filter: None,
+            column_index,
+            offset_index,
+        };
         Ok((bytes, about))
     }
 
@@ -233,6 +240,10 @@ impl Chunk {
 /// From these a reader knows whether the dictionary has all the values.
 fn count_encodings(pages: &[CompressedPage]) -> Vec<PageEncodingStats> {
     let runs = pages.chunk_by(|one, next| (one.page_type(), one.encoding()) == (next.page_type(), next.encoding()));
-    runs.map(|run| PageEncodingStats { page_type: run[0].page_type(), encoding: run[0].encoding(), count: run.len() as i32 })
-        .collect()
+    runs.map(|run| PageEncodingStats {
+        page_type: run[0].page_type(),
+        encoding: run[0].encoding(),
+        count: run.len() as i32,
+    })
+    .collect()
 }

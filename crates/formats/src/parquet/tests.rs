@@ -90,7 +90,8 @@ fn each_page_has_its_bounds_and_only_values_that_repeat_have_a_dictionary() {
     let properties = WriterProperties::builder().set_data_page_row_count_limit(100).build();
     let (_, footer) = read(write(&[vec![rows]], properties), 0);
 
-    let [ColumnIndexMetaData::INT64(ids), ColumnIndexMetaData::BYTE_ARRAY(texts)] = &footer.column_index().unwrap()[0][..]
+    let [ColumnIndexMetaData::INT64(ids), ColumnIndexMetaData::BYTE_ARRAY(texts)] =
+        &footer.column_index().unwrap()[0][..]
     else {
         panic!("an index is missing")
     };

@@ -133,7 +133,8 @@ pub async fn upserts(
         && wanting.iter().any(|&(row, _)| own[column].is_valid(row as usize))
     {
         let (name, own, taken) = (schema.field(column).name(), as_text(&own[column])?, as_text(&columns[column])?);
-        for row in wanting.iter().map(|&(row, _)| row as usize).filter(|&row| own.is_valid(row) && taken.is_valid(row)) {
+        for row in wanting.iter().map(|&(row, _)| row as usize).filter(|&row| own.is_valid(row) && taken.is_valid(row))
+        {
             if let Err(fault) = check_plain_key(name, taken.value(row), own.value(row)) {
                 changes[row].row = Err(fault.to_string());
             }

@@ -17,7 +17,8 @@ use crate::iceberg::spec::{Literal, Metrics, Primitive};
 
 /// It sets `metrics` when it finishes.
 pub fn encoder(layout: &Arc<Layout>, metrics: Rc<OnceCell<Metrics>>) -> Result<Box<dyn FileEncoder>> {
-    let file = ParquetWriter::new(layout.arrow.clone(), &layout.parquet, layout.properties.clone()).map_err(Error::setup)?;
+    let file =
+        ParquetWriter::new(layout.arrow.clone(), &layout.parquet, layout.properties.clone()).map_err(Error::setup)?;
     let nans = vec![0; layout.arrow.fields().len()];
     Ok(Box::new(Columnar::new(RowGroups { file, layout: layout.clone(), nans, metrics }, layout.row_group_bytes)))
 }

@@ -108,10 +108,12 @@ fn compression(table: &Metadata) -> Compression {
     match codec.as_deref() {
         Some("uncompressed" | "none") => Compression::UNCOMPRESSED,
         Some("snappy") => Compression::SNAPPY,
-        Some("gzip") => {
-            Compression::GZIP(table.property(LEVEL).and_then(|level| GzipLevel::try_new(level).ok()).unwrap_or_default())
-        }
-        _ => Compression::ZSTD(table.property(LEVEL).and_then(|level| ZstdLevel::try_new(level).ok()).unwrap_or_default()),
+        Some("gzip") => Compression::GZIP(
+            table.property(LEVEL).and_then(|level| GzipLevel::try_new(level).ok()).unwrap_or_default(),
+        ),
+        _ => Compression::ZSTD(
+            table.property(LEVEL).and_then(|level| ZstdLevel::try_new(level).ok()).unwrap_or_default(),
+        ),
     }
 }
 
