@@ -23,7 +23,8 @@ pub struct ValueFormats {
     timestamp_format: Option<TimeFormat>,
     /// As `timestamp_format`, for dates.
     date_format: Option<TimeFormat>,
-    /// The same for single columns of `schema`, by name, such as `{ made = "epoch_millis", "after.born" = "epoch_days" }`.
+    /// How the times of single columns of `schema` are written, by name, such as
+    /// `{ made = "epoch_millis", "after.born" = "epoch_days" }`.
     #[serde(default)]
     column_formats: BTreeMap<String, TimeFormat>,
     /// The values that stand for null, such as `["", "0000-00-00"]`. In CSV the default is `['\N']`, and for the ready-made

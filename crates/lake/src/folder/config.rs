@@ -42,7 +42,7 @@ pub struct Config {
     /// Makes `hive_table` if it is missing.
     #[serde(default)]
     pub(super) create: bool,
-    /// `"add_columns"` adds the columns and struct members that `hive_table` lacks, and widens the types that fields outgrow.
+    /// What becomes of the fields and struct members that `hive_table` lacks.
     #[serde(default)]
     pub(super) evolve: Evolve,
     /// Conditions on the written fields, such as `"id IS NOT NULL"`. A row for which one is false is a dead letter.

@@ -30,7 +30,7 @@ pub struct Config {
     #[serde(default, deserialize_with = "landfall_net::properties")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub(super) properties: BTreeMap<String, String>,
-    /// `"add_columns"` adds the columns and struct members that the table lacks, and widens the types that fields outgrow.
+    /// What becomes of the fields and struct members that the table lacks.
     #[serde(default)]
     pub(super) evolve: Evolve,
     /// Each process adds a snapshot this often while it has rows.

@@ -40,7 +40,7 @@ pub struct Config {
     /// The files of an insert-only table, as in the HDFS sink. An existing table in ORC, Parquet, delimited text or
     /// SequenceFiles is followed without it.
     pub(super) format: Option<FileFormat>,
-    /// `"add_columns"` adds the columns and struct members that the table lacks, and widens the types that fields outgrow.
+    /// What becomes of the fields and struct members that the table lacks.
     #[serde(default)]
     pub(super) evolve: Evolve,
     /// Conditions on the written fields, such as `"id IS NOT NULL"`. A row for which one is false is a dead letter.
@@ -58,7 +58,7 @@ pub struct Config {
     /// room for 20 million keys. The sink stops if it needs more.
     #[serde(default = "default_index_memory")]
     pub(super) index_memory: Size,
-    /// Of ORC files, if there is no `format`; by default the table's `orc.compress`, or else zlib. zstd needs Hive 4.
+    /// The codec of ORC files, if there is no `format`. By default it is the table's `orc.compress`, or else zlib.
     pub(super) compression: Option<Compression>,
 }
 

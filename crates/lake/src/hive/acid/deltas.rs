@@ -14,7 +14,7 @@ use landfall_formats::orc::RowId;
 use super::partitions;
 use super::stored_value::delta_name;
 use super::table::AcidTable;
-use super::transactions::Txn;
+use super::txn::Txn;
 use crate::concurrent::each;
 use crate::open_files::{NewFile, Newcomers, OpenFiles, Overflow, Policy, Series};
 use crate::store::Store;

@@ -16,6 +16,8 @@ mod sink;
 mod stored_value;
 mod table;
 mod transactions;
+mod txn;
+mod value;
 mod warehouse;
 mod writer;
 

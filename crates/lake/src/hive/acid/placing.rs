@@ -5,7 +5,7 @@ use landfall_core::error::{Locate, Result};
 use super::deltas::{Staged, VERSION_FILE};
 use super::partitions::new_partition;
 use super::table::AcidTable;
-use super::transactions::Deltas;
+use super::txn::Deltas;
 use super::warehouse::Warehouse;
 use crate::concurrent::each;
 use crate::hive::catalog::{NewPartition, PARTITIONS_PER_CALL};

@@ -1,4 +1,4 @@
-//! A Hive sink's positions: one value, which each transaction replaces as it commits.
+//! A Hive sink's transactions. Each replaces the one value that holds the sink's positions as it commits.
 //!
 //! The metastore compares nothing, so writers take turns under the commit lock, an exclusive lock on a
 //! made-up name, and compare for themselves. Aborting a transaction is always safe, and frees the lock.
@@ -6,32 +6,27 @@
 //! A delta that is in place is left to Hive's cleaner, even if it is aborted. By the time a request to delete it arrived,
 //! the table could have been made again, and have a committed delta of that name.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use landfall_api::claims::{Claim, Claims, Owner, Trust};
 use landfall_api::sink::{Identity, Part};
 use landfall_api::task_name::remedy;
-use landfall_api::versioned::{parse_versioned, to_json};
 use landfall_core::clock;
 use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::Positions;
 use landfall_core::token::checksum;
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::concurrent::each;
-use crate::hive::metastore::{
-    ALTERING, Commit, CommitLock, Lock, Metastore, OpenTxns, Operation, Table, TableName, WrittenFiles,
-};
+use crate::hive::metastore::{ALTERING, Commit, CommitLock, Lock, Metastore, OpenTxns, Table, TableName};
 use crate::store::FileSystem;
 
-use super::hidden_file::{hidden_path, publish, reveal};
-
+use super::hidden_file::{publish, reveal};
 use super::stored_value::{Holder, StoredValue, locked};
+use super::txn::{Deltas, Txn};
+use super::value::Value;
 
-const FORMAT: u32 = 2;
 /// A longer wait is reported as an outage, and begun again.
 const TABLE_LOCK_WAIT: Duration = Duration::from_secs(15);
 /// No one deposes a dead owner whose topic is no longer read, so only so long a silence tells of its death.
@@ -40,41 +35,6 @@ const FORSAKEN: Duration = Duration::from_secs(600);
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 const CLAIMING: &str = "claim";
 const RENAMES_PER_HEARTBEAT: usize = 100;
-
-#[derive(Default, Serialize, Deserialize)]
-struct Value {
-    landfall: u32,
-    /// Tells the table that was written from any other, even one of the same name.
-    table: Option<String>,
-    claims: Claims,
-    /// Instead of those two, in a sink that has many tables or types of record. By their topic, and then by their
-    /// route, a space and their type.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    parts: BTreeMap<String, BTreeMap<String, (Option<String>, Claims)>>,
-}
-
-impl Value {
-    fn entry(&mut self, part: Option<&Part>) -> (&mut Option<String>, &mut Claims) {
-        let Some(Part { topic, record_type, route }) = part else { return (&mut self.table, &mut self.claims) };
-        let (table, claims) =
-            self.parts.entry(topic.to_string()).or_default().entry(format!("{route} {record_type}")).or_default();
-        (table, claims)
-    }
-
-    fn is_live(&self, owner: &Owner) -> bool {
-        self.claims.is_live(owner)
-            || self.parts.values().flat_map(BTreeMap::values).any(|(_, claims)| claims.is_live(owner))
-    }
-
-    /// Another topic that has the same route.
-    fn rival(&self, Part { topic, route, .. }: &Part) -> Option<&String> {
-        let has_route = |key: &String| key.rsplit_once(' ').is_some_and(|(own, _)| own == route);
-        self.parts
-            .iter()
-            .find(|(other, parts)| ***other != **topic && parts.keys().any(has_route))
-            .map(|(other, _)| other)
-    }
-}
 
 pub struct Transactions {
     metastore: Arc<dyn Metastore>,
@@ -87,40 +47,6 @@ pub struct Transactions {
     lock: CommitLock,
     /// Names the lock and the staging folder, and starts the label of every transaction.
     id: String,
-}
-
-/// An open transaction, which writes one delta into each folder that gets rows.
-#[derive(Clone)]
-pub struct Txn {
-    pub id: i64,
-    pub write_id: i64,
-    staging: String,
-}
-
-impl Txn {
-    /// The hidden folder to write the files of its nth delta into.
-    pub fn staging(&self, delta: usize) -> String {
-        format!("{}-{delta}", self.staging)
-    }
-
-    /// Where to write the file that is to have this name in its nth delta.
-    pub fn staged_path(&self, delta: usize, name: &str) -> String {
-        hidden_path(&self.staging(delta), self.id, name)
-    }
-}
-
-/// A transaction whose files are all closed.
-pub struct Deltas {
-    pub txn: Txn,
-    pub operation: Operation,
-    /// The path that each delta is to have, in its table or partition.
-    pub targets: Vec<String>,
-    /// The names of those partitions.
-    pub partitions: Vec<String>,
-    /// The index of each file's delta, and its name there.
-    pub files: Vec<(usize, String)>,
-    /// The same deltas, as the metastore's listeners are to hear of them.
-    pub written: Vec<WrittenFiles>,
 }
 
 impl Transactions {
@@ -161,7 +87,7 @@ impl Transactions {
 
     async fn read(&self) -> Result<Option<(Holder, Value)>> {
         let Some((holder, json)) = self.value.read().await? else { return Ok(None) };
-        let value = json.map_or_else(|| Ok(Value::default()), |json| parse_versioned(json.as_bytes(), FORMAT));
+        let value = json.map_or_else(|| Ok(Value::default()), |json| Value::parse(&json));
         Ok(Some((holder, value.at(format_args!("the positions in {}", self.value.name))?)))
     }
 
@@ -192,7 +118,7 @@ impl Transactions {
 
     pub async fn claim(&self, claim: &Claim, table: &Table) -> Result<Positions> {
         if self.metastore.table(&self.value.name).await?.is_none() {
-            self.value.create(&to_json(&Value { landfall: FORMAT, ..Value::default() })?).await?;
+            self.value.create(&Value::default().into_json()?).await?;
         }
         let txn = self.open(&claim.owner, CLAIMING).await?;
         self.commit_locked(txn, None, |holder, value| {
@@ -305,7 +231,7 @@ impl Transactions {
             let gone = || Error::outage(format_args!("{}, which holds the positions, is gone", self.value.name));
             let (holder, mut value) = self.read().await?.ok_or_else(gone)?;
             let outcome = change(&holder, &mut value)?;
-            let json = to_json(&Value { landfall: FORMAT, ..value })?;
+            let json = value.into_json()?;
             if self.value.commit(txn, &holder, &json).await? == Commit::Gone {
                 return Err(Error::outage(format_args!("transaction {txn} timed out or was aborted")));
             }
@@ -370,40 +296,5 @@ impl Transactions {
 
     fn staging_folder(&self, location: &str) -> String {
         format!("{location}/_{}", self.id)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use landfall_core::record::Partition;
-
-    use super::*;
-    use crate::hive::acid::stored_value::row;
-
-    #[test]
-    fn format_2_has_the_positions_of_each_part() {
-        let json = include_str!("../../../../../tests/data/formats/2/hive-value.json");
-        let mut value: Value = parse_versioned(json.as_bytes(), FORMAT).unwrap();
-        let part = Part { topic: "parted".into(), record_type: "".into(), route: "default.parted_us".into() };
-        let (table, claims) = value.entry(Some(&part));
-        assert_eq!((table.as_deref(), claims.positions()[&Partition::new("parted", 0)].next), (Some("920"), 2));
-        assert_eq!(to_json(&value).unwrap(), json);
-    }
-
-    #[test]
-    fn format_1_opens_on_hive_4_and_3_and_a_newer_one_is_refused() {
-        let (write_id, txn, in_row) = row(include_str!("../../../../../tests/data/formats/1/hive3-row.txt")).unwrap();
-        assert_eq!((write_id, txn), (7, 12));
-        let in_view = include_str!("../../../../../tests/data/formats/1/hive-value.json");
-        for (json, table) in [(in_view, "42"), (in_row, "default.frozen@1798228655")] {
-            let value: Value = parse_versioned(json.as_bytes(), FORMAT).unwrap();
-            let position = value.claims.positions()[&Partition::new("frozen", 0)].clone();
-            assert_eq!((value.table.as_deref(), position.next, position.totals.written), (Some(table), 6, 5));
-            assert!(value.claims.is_live(&Owner::of("6b381883f61345ffb15567a721d3d029")));
-            assert_eq!(to_json(&value).unwrap(), json);
-            let newer = json.replace(r#""landfall":1"#, r#""landfall":3"#);
-            let refusal = parse_versioned::<Value>(newer.as_bytes(), FORMAT).err().unwrap();
-            assert!(refusal.to_string().contains("newer landfall"));
-        }
     }
 }

@@ -37,10 +37,10 @@ const MOST_REVIEWED: usize = 10_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Evolve {
-    /// They are dropped, and a warning names them.
+    /// Such fields are dropped, and a warning names them.
     #[default]
     None,
-    /// They are added after the last column or member, and a column is widened when its field outgrows it.
+    /// Such fields are added after the last column or member, and a column is widened when its field outgrows it.
     AddColumns,
 }
 

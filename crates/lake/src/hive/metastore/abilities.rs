@@ -5,7 +5,8 @@ use landfall_net::fields;
 use landfall_net::thrift::value::Value;
 use thrift::protocol::TType;
 
-use super::client::{Client, NAMED_LOCKS_DATABASE};
+use super::client::Client;
+use super::locks::NAMED_LOCKS_DATABASE;
 
 /// No transaction has this id.
 const NO_TXN: i64 = 0;

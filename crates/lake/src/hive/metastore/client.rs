@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use landfall_api::missing_section;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::text::excerpt;
-use landfall_net::site::Site;
+use landfall_net::fields;
 use landfall_net::thrift::value::{self, Reply, Value};
-use landfall_net::thrift::{Input, Output, Pool, Resend, Service};
-use landfall_net::{fields, kerberos};
+use landfall_net::thrift::{Input, Output, Pool, Resend};
 use thrift::ApplicationErrorKind;
 use thrift::protocol::TType;
 use tokio::time::{Instant, sleep};
 
-use super::config::HiveConfig;
+use super::locks::{
+    LOCK_SHARED_READ, OPERATION_INSERT, OPERATION_SELECT, OPERATION_UPDATE, fitting, locked_table, name_lock,
+    read_lock, table_lock,
+};
 use super::name::TableName;
 use super::tables::{self, Table, TablePartition};
 use super::{
@@ -25,72 +26,12 @@ use super::{
     WrittenFiles,
 };
 
-/// Lock names are not checked against the catalogue, so this database need not exist.
-pub(super) const NAMED_LOCKS_DATABASE: &str = "landfall_fence";
-/// The width of the columns that hold a label and a lock's name.
-const MAX_NAME_CHARS: usize = 128;
-
 /// A little more than `metastore.txn.opentxn.timeout`.
 const OPENING_TIME: Duration = Duration::from_millis(1250);
 
 const INSERT_ONLY_TABLES: i32 = 2;
 const TXN_OPEN: i64 = 3;
-const LOCK_SHARED_READ: i32 = 1;
-const LOCK_SHARED_WRITE: i32 = 2;
-const LOCK_EXCLUSIVE: i32 = 3;
-const LOCK_EXCL_WRITE: i32 = 4;
-const LEVEL_TABLE: i32 = 2;
-const OPERATION_SELECT: i32 = 1;
-const OPERATION_INSERT: i32 = 2;
-const OPERATION_UPDATE: i32 = 3;
-const OPERATION_NO_TXN: i32 = 6;
-const LOCK_ACQUIRED: i64 = 1;
-const LOCK_WAITING: i64 = 2;
 const COMPACTION_MINOR: i32 = 1;
-
-/// Only checks the settings: connections are made on demand.
-///
-/// Without the section, Hive's own files may stand in for it, and what is wrong with those matters only to a pipeline
-/// that needs the metastore.
-pub fn connect(section: Option<&HiveConfig>) -> Result<landfall_api::Client<dyn Metastore>> {
-    section.map_or_else(|| Ok(client(HiveConfig::default())), |config| client(config.clone()).map(Ok))
-}
-
-fn client(config: HiveConfig) -> Result<Arc<dyn Metastore>> {
-    let config = &config.completed(&Site::load("HIVE_CONF_DIR", &["hive-site.xml", "metastore-site.xml"])?)?;
-    if config.metastore.is_empty() {
-        return Err(missing_section("hive.metastore"));
-    }
-    let ticket_holder = config.server_principal.as_ref().and_then(|_| kerberos::user());
-    let user = match ticket_holder.or(std::env::var("HADOOP_USER_NAME").ok()) {
-        Some(user) if !user.is_empty() => user,
-        _ => whoami::username()
-            .map_err(|error| Error::setup(format_args!("this user has no name ({error}); set HADOOP_USER_NAME")))?,
-    };
-    // The metastore then makes directories as this user, who can therefore write into them.
-    let identity = fields! { 1: &user, 2: Value::List(TType::String, Vec::new()) };
-    let set_ugi = move |input: Input, output: Output| value::call(input, output, "set_ugi", &identity)?.done();
-    let service = Service {
-        name: "metastore",
-        section: "hive",
-        key: "metastore",
-        transport: config.transport.unwrap_or_default(),
-        principal: config.server_principal.clone(),
-        qop: config.qop,
-        tls: config.tls.clone(),
-        timeout: config.timeout,
-        // With Kerberos, the ticket says who calls.
-        advice: None,
-        greeting: if config.server_principal.is_none() { Some(Box::new(set_ugi)) } else { None },
-    };
-    Ok(Arc::new(Client {
-        pool: Pool::new(service, &config.metastore)?,
-        user,
-        alphabet: Arc::default(),
-        lacks_excl_write: Arc::default(),
-        comparing: Arc::default(),
-    }))
-}
 
 /// What the server does with an expected value.
 #[derive(Clone, Copy, Default)]
@@ -109,11 +50,15 @@ pub(super) struct Client {
     /// Whether the database has kept each sample character.
     pub(super) alphabet: Arc<tokio::sync::Mutex<BTreeMap<(NameUse, char), bool>>>,
     /// Whether the server has refused that kind of lock, which came with Hive 4.
-    lacks_excl_write: Arc<AtomicBool>,
+    pub(super) lacks_excl_write: Arc<AtomicBool>,
     pub(super) comparing: Arc<std::sync::Mutex<Comparing>>,
 }
 
 impl Client {
+    pub(super) fn new(pool: Arc<Pool>, user: String) -> Self {
+        Self { pool, user, alphabet: Arc::default(), lacks_excl_write: Arc::default(), comparing: Arc::default() }
+    }
+
     /// A call that does no harm if it arrives twice. Most methods take one request struct.
     pub(super) async fn call<T: Send + 'static>(
         &self,
@@ -124,7 +69,7 @@ impl Client {
         self.send(method, Resend::IfStale, arguments, read).await
     }
 
-    async fn send<T: Send + 'static>(
+    pub(super) async fn send<T: Send + 'static>(
         &self,
         method: &'static str,
         resend: Resend,
@@ -228,12 +173,6 @@ impl Client {
         let arguments = fields! { 1: &table.database, 2: &table.name, 3: Value::list(TType::String, names) };
         let read = |reply: Reply| reply.returned(|list| Some(list.as_list().to_vec()));
         self.call("get_partitions_by_names", arguments, read).await
-    }
-
-    /// Never sent twice: a second lock would queue behind someone who waits for the first.
-    async fn lock(&self, txn: i64, component: Value) -> Result<Lock> {
-        let request = fields! { 1: Value::list(TType::Struct, [component]), 2: txn, 3: &self.user, 4: "landfall" };
-        self.send("lock", Resend::Never, fields! { 1: request }, read_lock).await
     }
 }
 
@@ -399,17 +338,7 @@ impl Metastore for Client {
     }
 
     async fn lock_for_update(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
-        if !self.lacks_excl_write.load(Ordering::Relaxed) {
-            match self.lock(txn, table_lock(table, LOCK_EXCL_WRITE, OPERATION_UPDATE, is_partitioned)).await {
-                // A server takes a kind that it does not know for none.
-                Err(error) if error.to_string().contains("Required field 'type'") => {
-                    self.lacks_excl_write.store(true, Ordering::Relaxed);
-                }
-                outcome => return outcome,
-            }
-        }
-        // In Hive 3, two of these exclude each other.
-        self.lock(txn, table_lock(table, LOCK_SHARED_WRITE, OPERATION_UPDATE, is_partitioned)).await
+        self.lock_out_updates(txn, table, is_partitioned).await
     }
 
     async fn report_partitions(
@@ -462,10 +391,7 @@ impl Metastore for Client {
     }
 
     async fn lock_name(&self, txn: i64, name: &str) -> Result<Lock> {
-        let (database, name) = locked_table(name)?;
-        let component =
-            fields! { 1: LOCK_EXCLUSIVE, 2: LEVEL_TABLE, 3: database, 4: name, 6: OPERATION_NO_TXN, 7: false };
-        self.lock(txn, component).await
+        self.lock(txn, name_lock(name)?).await
     }
 
     async fn check_lock(&self, txn: i64, lock: i64) -> Result<bool> {
@@ -505,32 +431,4 @@ impl Metastore for Client {
         })
         .await
     }
-}
-
-fn read_lock(reply: Reply) -> thrift::Result<Lock> {
-    let (id, state, reason) = reply.returned(|lock| Some((lock.int(1)?, lock.int(2)?, lock.text(3))))?;
-    match state {
-        LOCK_ACQUIRED | LOCK_WAITING => Ok(Lock { id, acquired: state == LOCK_ACQUIRED }),
-        _ => Err(reason.unwrap_or_else(|| "the lock was refused".to_owned()).into()),
-    }
-}
-
-fn table_lock(table: &TableName, kind: i32, operation: i32, is_partitioned: bool) -> Value {
-    // Field 7 is `isTransactional`. Were it false, an aborted write would turn visible.
-    fields! { 1: kind, 2: LEVEL_TABLE, 3: &table.database, 4: &table.name, 6: operation, 7: true, 8: is_partitioned }
-}
-
-fn locked_table(name: &str) -> Result<(&str, String)> {
-    let (database, name) = name.split_once('.').unwrap_or((NAMED_LOCKS_DATABASE, name));
-    Ok((database, fitting(name)?.to_lowercase()))
-}
-
-/// Some databases behind a metastore would cut a longer name, and two names could become one.
-fn fitting(name: &str) -> Result<&str> {
-    if name.chars().count() > MAX_NAME_CHARS {
-        return Err(Error::setup(format_args!(
-            "`{name}` is longer than the {MAX_NAME_CHARS} characters that the metastore keeps; use shorter names"
-        )));
-    }
-    Ok(name)
 }

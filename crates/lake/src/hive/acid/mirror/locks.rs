@@ -5,7 +5,7 @@ use landfall_core::error::{Error, Result};
 use landfall_core::token::checksum;
 
 use crate::hive::acid::table::AcidTable;
-use crate::hive::acid::transactions::Txn;
+use crate::hive::acid::txn::Txn;
 use crate::hive::acid::warehouse::Warehouse;
 use crate::hive::metastore::Snapshot;
 

@@ -23,7 +23,7 @@ use super::stored::Partials;
 use crate::hive::acid::deltas::{Deletes, DeltaFiles};
 use crate::hive::acid::placing::place;
 use crate::hive::acid::table::AcidTable;
-use crate::hive::acid::transactions::{Deltas, Txn};
+use crate::hive::acid::txn::{Deltas, Txn};
 use crate::hive::acid::warehouse::Warehouse;
 use crate::hive::metastore::{Operation, Snapshot, in_turn_to_update};
 use crate::open_files::Newcomers;
