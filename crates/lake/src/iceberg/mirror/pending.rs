@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray};
+use arrow::array::{ArrayRef, BinaryArray, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, not};
 use arrow::datatypes::{Field, Schema};
 use landfall_api::changes::NetChanges;
@@ -71,18 +71,22 @@ impl PendingChanges {
         let is_kept = not(&net.is_delete)?;
         let rows = filter_record_batch(&net.rows, &is_kept)?;
         let mut columns = mapping.arrange(&rows)?;
-        let absent_in = |column: usize| net.absent[mapping.field_of(column)?].as_ref();
-        let lacking = Vec::from_iter((0..columns.len()).filter_map(|column| Some((column, absent_in(column)?))));
-        if let Some(index) = index.filter(|_| !lacking.is_empty()) {
-            let partial = net.partial_rows();
+        // A partial update says nothing of a column without a field, either.
+        let lacking = |column: usize| match mapping.field_of(column) {
+            Some(field) => Some((column, Some(net.absent[field].as_ref()?))),
+            None => Some((column, None)),
+        };
+        let lacking: Vec<(usize, Option<&BooleanArray>)> = (0..columns.len()).filter_map(lacking).collect();
+        let partial = net.partial_rows();
+        if let Some(index) = index.filter(|_| !partial.is_empty() && !lacking.is_empty()) {
             let keys = Vec::from_iter(partial.values().iter().map(|&row| net.stored_keys.value(row as usize)));
             let fields = Vec::from_iter(lacking.iter().map(|&(column, _)| mapping.columns[column].clone()));
             let stored = index.read_rows(contents, &keys, &fields).await?;
             for ((column, absent), stored) in lacking.into_iter().zip(stored) {
                 let kept = (0..is_kept.len()).filter(|&row| is_kept.value(row)).enumerate();
-                let pick = |(own, row): (usize, usize)| match absent.value(row) {
-                    true => (1, partial.values().partition_point(|&other| (other as usize) < row)),
-                    false => (0, own),
+                let pick = |(own, row): (usize, usize)| match partial.values().binary_search(&(row as u32)) {
+                    Ok(at) if absent.is_none_or(|absent| absent.value(row)) => (1, at),
+                    _ => (0, own),
                 };
                 columns[column] =
                     interleave(&[columns[column].as_ref(), stored.as_ref()], &Vec::from_iter(kept.map(pick)))?;
