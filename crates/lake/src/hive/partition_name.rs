@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use super::metastore::Column;
+
 /// Stands for null and for empty text, among a partition's values as well as in its name.
 pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// In characters: the width of the metastore's column.
@@ -31,6 +33,18 @@ pub fn escape(value: Option<&str>, out: &mut String) {
             _ => out.push(character),
         }
     }
+}
+
+/// The name of the partition with these values.
+pub fn name_of(keys: &[Column], values: &[String]) -> String {
+    let mut name = String::new();
+    for (key, value) in keys.iter().zip(values) {
+        name.extend((!name.is_empty()).then_some('/'));
+        escape(Some(&key.name), &mut name);
+        name.push('=');
+        escape(Some(value), &mut name);
+    }
+    name
 }
 
 /// The value that `escape` was given, or `DEFAULT_PARTITION`.

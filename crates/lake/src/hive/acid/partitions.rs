@@ -75,18 +75,6 @@ pub fn fault(name: &str) -> Option<String> {
     Some(format!("the partition `{}` {why}", excerpt(name)))
 }
 
-/// As Hive spells it.
-pub fn name_of(keys: &[Column], values: &[String]) -> String {
-    let mut name = String::new();
-    for (key, value) in keys.iter().zip(values) {
-        name.extend((!name.is_empty()).then_some('/'));
-        escape(Some(&key.name), &mut name);
-        name.push('=');
-        escape(Some(value), &mut name);
-    }
-    name
-}
-
 /// Its folder is in ASCII whatever its values are, since Hive's compactor would empty any other.
 pub fn new_partition(name: &str, table_location: &str) -> NewPartition {
     let values = name.split('/').filter_map(|step| Some(unescape(step.split_once('=')?.1).into_owned()));

@@ -14,8 +14,8 @@ use super::format::Format;
 use super::table::AcidTable;
 use super::warehouse::Warehouse;
 use crate::concurrent::each;
-use crate::hive::metastore::{Snapshot, TablePartition};
-use crate::hive::partition_name::escape;
+use crate::hive::metastore::Snapshot;
+use crate::hive::partition_name::name_of;
 use crate::store::Store;
 
 const ATTEMPTS: usize = 20;
@@ -92,7 +92,7 @@ async fn locations(
     names.retain(is_wanted);
     for some in names.chunks(PARTITIONS_PER_CALL) {
         for partition in metastore.partitions(name, some).await? {
-            let place = name_of(table, &partition);
+            let place = name_of(&table.table.partition_keys, &partition.values);
             // Any ORC has a footer, whatever its buckets.
             let path = match table.format {
                 Format::FullAcid(_) => files.path_of(&partition.location),
@@ -102,17 +102,6 @@ async fn locations(
         }
     }
     Ok(locations)
-}
-
-fn name_of(table: &AcidTable, partition: &TablePartition) -> String {
-    let steps = table.table.partition_keys.iter().zip(&partition.values).map(|(key, value)| {
-        let mut step = String::new();
-        escape(Some(&key.name), &mut step);
-        step.push('=');
-        escape(Some(value), &mut step);
-        step
-    });
-    Vec::from_iter(steps).join("/")
 }
 
 async fn choose<'a>(

@@ -3,7 +3,7 @@
 use landfall_core::error::{Error, Result};
 
 use crate::hive::metastore::{Table, TablePartition};
-use crate::hive::partition_name::escape;
+use crate::hive::partition_name::name_of;
 
 /// The others are only counted.
 const MOST_NAMED: usize = 3;
@@ -21,7 +21,8 @@ impl Review {
     pub fn add(&mut self, table: &Table, partition: &TablePartition, verdict: Result<()>) {
         let period = period(&partition.values);
         if let Err(error) = verdict {
-            self.misfits.push((period.clone(), format!("partition {}: {error}", name(table, partition))));
+            let name = name_of(&table.partition_keys, &partition.values);
+            self.misfits.push((period.clone(), format!("partition {name}: {error}")));
         }
         self.count += 1;
         self.latest = period.max(std::mem::take(&mut self.latest));
@@ -56,16 +57,6 @@ impl Review {
             _ => format!("; partitions that fit: {fitting} of {all}"),
         })
     }
-}
-
-fn name(table: &Table, partition: &TablePartition) -> String {
-    let step = |(key, value): (&str, &String)| {
-        let mut step = format!("{key}=");
-        escape(Some(value), &mut step);
-        step
-    };
-    let keys = table.partition_keys.iter().map(|key| key.name.as_str());
-    Vec::from_iter(keys.zip(&partition.values).map(step)).join("/")
 }
 
 /// The numbers in the first value that starts with a year, and in those after it that start with a digit.

@@ -22,11 +22,11 @@ use super::bucket_file::{BucketFile, bucket_files};
 use super::key::StoredKey;
 use crate::concurrent::each;
 use crate::hive::acid::folders::{Folder, Folders, Kind};
-use crate::hive::acid::partitions::name_of;
 use crate::hive::acid::table::AcidTable;
 use crate::hive::acid::warehouse::Warehouse;
 use crate::hive::catalog::PARTITIONS_PER_CALL;
 use crate::hive::metastore::{Ids, Snapshot, TableName};
+use crate::hive::partition_name::name_of;
 use crate::mirror::KeyIndex;
 use crate::store::Store;
 
