@@ -40,6 +40,15 @@ impl Warehouse {
         Ok(AcidTable { mapping: self.catalog.fit(&found.table).await?, ..found })
     }
 
+    /// The same, but it fails unless that is still the `opened` one.
+    pub async fn reload(&self, opened: &AcidTable) -> Result<AcidTable> {
+        let table = self.table(false).await?;
+        if !table.is_same_table(opened) {
+            return Err(Error::outage("the table was replaced or moved"));
+        }
+        Ok(table)
+    }
+
     /// The rows that the table's SerDe or the metastore's database cannot hold, each with the reason.
     pub async fn faults(&self, table: &AcidTable, rows: &Rows) -> Result<BTreeMap<usize, String>> {
         let mut faults = table.faults(rows)?;

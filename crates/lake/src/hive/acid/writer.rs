@@ -55,11 +55,7 @@ impl DeltaWriter {
         let Warehouse { transactions, files, settings, limits, .. } = &*self.warehouse;
         let txn = transactions.begin(&self.owner, &self.table.location, self.table.partitioning.is_some()).await?;
         // Under the transaction's lock, so it stays as it is. A column that was added meanwhile is filled from now on.
-        let table = self.warehouse.table(false).await.and_then(|table| match table.is_same_table(&self.table) {
-            true => Ok(table),
-            false => Err(Error::outage("the table was replaced or moved")),
-        });
-        let table = match table {
+        let table = match self.warehouse.reload(&self.table).await {
             Ok(table) => table,
             // The sink cannot open again until the table is mended, and the lock would keep anyone from doing so.
             Err(error) => return transactions.abandon(txn).await.and(Err(error)),

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use landfall_api::changes::{Net, NetChanges};
 use landfall_api::claims::Owner;
 use landfall_api::writer::{CommitKind, Due, Refusals, Sent, Writer};
-use landfall_core::error::{Error, Locate, Result};
+use landfall_core::error::{Locate, Result};
 use landfall_core::memory::BUDGET;
 use landfall_core::record::{Positions, Rows};
 use tokio::sync::Mutex;
@@ -101,10 +101,7 @@ impl MirrorWriter {
 
     /// Under a lock, so it stays as it is. A column that was added meanwhile is filled from now on.
     async fn current_table(&self) -> Result<(Arc<AcidTable>, StoredKey)> {
-        let table = self.mirror.warehouse.table(false).await?;
-        if !table.is_same_table(&self.table) {
-            return Err(Error::outage("the table was replaced or moved"));
-        }
+        let table = self.mirror.warehouse.reload(&self.table).await?;
         self.mirror.key_in(&table).map(|key| (Arc::new(table), key))
     }
 
