@@ -11,6 +11,7 @@ mod config;
 mod dead_letters;
 mod destination;
 mod forsaken;
+mod hive_partitions;
 mod hive_table;
 mod key_values;
 mod layout;
