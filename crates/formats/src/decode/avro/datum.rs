@@ -208,7 +208,6 @@ impl Scalar<'_> {
             (Self::Null, _) => column.push_null(),
             (Self::Boolean(value), _) => column.push_bool(value)?,
             (Self::Integer(count, Some(written)), _) => column.push_count(count, written, wanted)?,
-            (Self::Integer(number, None), DataType::Int64) => column.push_fixed(number),
             (Self::Integer(number, None), _) => column.push_integer(number)?,
             (Self::Float(value), _) => column.push_float(value, &DataType::Float32)?,
             (Self::Double(value), _) => column.push_float(value, &DataType::Float64)?,

@@ -62,6 +62,17 @@ fn avro_types_get_hive_types() {
 }
 
 #[test]
+fn a_number_that_stands_for_null_does_so_in_a_long_as_in_an_int() {
+    let schema = record_of(json!([{ "name": "a", "type": "int" }, { "name": "b", "type": "long" }]));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, schema.to_string()).unwrap();
+    let path = file.path().display();
+    let spout = Spout::new(&format!("format = {{ type = 'avro', schema_file = '{path}', nulls = ['-1'] }}"));
+    assert_eq!(spout.outcome(datum(&schema, vec![Value::Int(-1), Value::Long(-1)])), "∅|∅");
+    assert_eq!(spout.outcome(datum(&schema, vec![Value::Int(1), Value::Long(2)])), "1|2");
+}
+
+#[test]
 fn an_edited_schema_file_changes_the_rules_though_the_columns_stay() {
     let rules = |id_type| {
         let schema = record_of(json!([{ "name": "id", "type": id_type }]));
