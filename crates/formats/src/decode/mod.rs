@@ -7,6 +7,7 @@ mod avro;
 mod changes;
 mod charset;
 mod column;
+pub(super) mod column_list;
 pub(super) mod csv;
 mod dates;
 mod fault;

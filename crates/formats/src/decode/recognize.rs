@@ -1,10 +1,9 @@
 //! The settings for a sample of binary records, as far as their framing tells them.
 
-use arrow::datatypes::DataType;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::schema::{children, hive_type};
 
 use super::avro::container_columns;
+use super::column_list::spell_column;
 use super::framing::{Framed, Framing, framed_json};
 use crate::registry::Dialect;
 
@@ -19,8 +18,7 @@ pub fn settings_for(values: &[&[u8]]) -> Option<Result<String>> {
     };
     Some(match Framing::of(first)? {
         Framing::Container => container_columns(first)?.map_err(Error::setup).map(|fields| {
-            let columns =
-                fields.iter().map(|field| format!("    {} {}", quoted(field.name()), spell(field.data_type())));
+            let columns = fields.iter().map(|field| format!("    {}", spell_column(field)));
             format!("format = \"avro\"\nschema = '''\n{}\n'''\n", Vec::from_iter(columns).join(",\n"))
         }),
         Framing::Registry(Dialect::Confluent) => {
@@ -36,20 +34,4 @@ pub fn settings_for(values: &[&[u8]]) -> Option<Result<String>> {
 fn is_protobuf(framed: Framed<'_>) -> bool {
     let is_message = |message: &[u8]| !message.is_empty() && <() as prost::Message>::decode(message).is_ok();
     framed.message_indexes().is_ok_and(|(_, message)| is_message(message))
-}
-
-fn quoted(name: &str) -> String {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
-}
-
-/// Unlike [`hive_type`], it quotes the names of members.
-fn spell(data_type: &DataType) -> String {
-    let whole = hive_type(data_type).to_uppercase();
-    let Some((outer, _)) = whole.split_once('<') else { return whole };
-    let inner = children(data_type).iter().map(|child| {
-        let name = if outer == "STRUCT" { quoted(child.name()) + ": " } else { String::new() };
-        name + &spell(child.data_type())
-    });
-    format!("{outer}<{}>", Vec::from_iter(inner).join(", "))
 }

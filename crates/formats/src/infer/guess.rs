@@ -5,6 +5,7 @@ use landfall_core::record::schema::MAX_NESTING;
 use landfall_core::record::text::Number;
 
 use crate::decode::Fault;
+use crate::decode::column_list::identifier;
 use crate::decode::json::scan::{Scanner, Token};
 use crate::decode::scalar::{decimal, is_code, is_exact_double};
 use crate::decode::time::ValueFormats;
@@ -103,9 +104,4 @@ pub fn fits(text: &str, literal: bool) -> [bool; TYPES.len()] {
 pub fn columns(guesses: impl Iterator<Item = (String, Guess)>) -> Vec<String> {
     let named = guesses.filter(|(name, _)| !name.is_empty());
     named.map(|(name, guess)| format!("{} {}", identifier(&name), guess.spell())).collect()
-}
-
-pub fn identifier(name: &str) -> String {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }

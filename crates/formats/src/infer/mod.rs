@@ -8,15 +8,14 @@ mod tests;
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::schema::{children, hive_type};
 use landfall_core::record::{Account, Partition, RawBatch, RawBatchBuilder, RawRecord, Reject};
 use regex::Regex;
 
 use self::draft::{Draft, escape};
-use self::guess::{Guess, columns, identifier};
+use self::guess::{Guess, columns};
+use crate::decode::column_list::spell_column;
 use crate::decode::json::JsonFormat;
 use crate::decode::json::envelope::Envelopes;
 use crate::decode::json::items::objects;
@@ -120,16 +119,7 @@ fn stated_columns(format: &InputFormat, envelopes: &[String]) -> Option<Vec<Stri
     let groups =
         futures::executor::block_on(schemas.sort(&source, (0..source.len() as u32).collect(), account)).ok()?;
     let fields = groups.first()?.decoder.schema().fields().iter();
-    Some(fields.map(|field| format!("{} {}", identifier(field.name()), spell_type(field.data_type()))).collect())
-}
-
-fn spell_type(data_type: &DataType) -> String {
-    let inner = children(data_type).iter().map(|child| match data_type {
-        DataType::Struct(_) => format!("{}: {}", identifier(child.name()), spell_type(child.data_type())),
-        _ => spell_type(child.data_type()),
-    });
-    let name = hive_type(data_type).to_uppercase();
-    name.split_once('<').map_or(name.clone(), |(outer, _)| format!("{outer}<{}>", Vec::from_iter(inner).join(", ")))
+    Some(fields.map(|field| spell_column(field)).collect())
 }
 
 fn access_log(lines: &[&str]) -> Option<Draft> {
