@@ -10,8 +10,9 @@ use super::guess::{Guess, columns, fits};
 use crate::decode::InputFormat;
 use crate::decode::csv::numbers::with_point;
 use crate::decode::csv::split::Dialect;
-use crate::decode::csv::{CsvFormat, HIVE_NULL, stated_delimiter};
+use crate::decode::csv::{CsvFormat, stated_delimiter};
 use crate::decode::time::ValueFormats;
+use crate::encode::HIVE_NULL;
 
 const DELIMITERS: [&str; 5] = [",", ";", "\t", "|", "\u{1}"];
 

@@ -17,9 +17,7 @@ use self::split::Dialect;
 use super::Shape;
 use super::table::Table;
 use super::time::ValueFormats;
-
-/// How Hive writes a null in text.
-pub const HIVE_NULL: &str = "\\N";
+use crate::encode::HIVE_NULL;
 
 impl CsvFormat {
     /// For values that are all whole files. One that does not start with a header is rejected.
