@@ -8,8 +8,9 @@ use bytes::Bytes;
 use landfall_core::error::{Error, Result};
 
 use super::lines::{Codec, Framing, Raw};
-use super::{FileFormat, avro, orc, parquet, sequence};
+use super::{FileFormat, avro, parquet, sequence};
 use crate::encode::LineCounter;
+use crate::orc::tail;
 
 const CHUNK_BYTES: u64 = 4 << 20;
 /// Enough of a columnar file's end to tell how long its footer is.
@@ -20,7 +21,7 @@ impl FileFormat {
     /// bytes than asked for where the file ends, and none if it is missing.
     pub async fn count_rows(&self, length: u64, read: impl AsyncFn(Range<u64>) -> Result<Bytes>) -> Result<(u64, u64)> {
         match self {
-            Self::Orc(_) => return from_footer(length, read, orc::tail_length, orc::rows).await,
+            Self::Orc(_) => return from_footer(length, read, tail::tail_length, tail::rows).await,
             Self::Parquet(_) => return from_footer(length, read, parquet::tail_length, parquet::rows).await,
             _ => {}
         }

@@ -2,12 +2,8 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use bytes::Bytes;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, Rows};
-use orc_rust::proto::PostScript;
-use orc_rust::reader::metadata::read_metadata;
-use prost::Message;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -62,16 +58,4 @@ impl Stripes for Writer {
     fn finish(self) -> Result<Vec<u8>> {
         Ok(self.finish(&[]))
     }
-}
-
-/// How many bytes at the end of a file describe it, given its last 256.
-pub fn tail_length(end: &[u8]) -> Option<u64> {
-    let (&length, before) = end.split_last()?;
-    let postscript = PostScript::decode(before.get(before.len().checked_sub(length.into())?..)?).ok()?;
-    let described = postscript.footer_length?.checked_add(postscript.metadata_length?)?;
-    described.checked_add(u64::from(length) + 1).filter(|_| postscript.magic() == "ORC")
-}
-
-pub fn rows(mut tail: Bytes) -> Option<u64> {
-    Some(read_metadata(&mut tail).ok()?.number_of_rows())
 }

@@ -19,6 +19,7 @@ use prost::Message;
 
 use super::acid::{EVENT_COLUMNS, KEY_INDEX, OPERATION_DELETE, OPERATION_INSERT, RowId};
 use super::convert::{Calendar, convert, decoded_type, find_member};
+use super::tail::postscript;
 
 const BATCH_ROWS: usize = 8192;
 /// Streams that are closer than this are read in one request.
@@ -160,13 +161,6 @@ impl StripeReader {
         let ids = (0..count).map(|at| RowId { write_id: write_ids[at], bucket: buckets[at], row: rows[at] });
         Ok(Some(Events { ids: ids.collect(), written_by: written_by.to_vec(), inserts, columns }))
     }
-}
-
-/// With how many bytes it takes at the file's end.
-fn postscript(end: &[u8]) -> Option<(proto::PostScript, u64)> {
-    let (&length, before) = end.split_last()?;
-    let postscript = proto::PostScript::decode(before.get(before.len().checked_sub(length.into())?..)?).ok()?;
-    Some((postscript, u64::from(length) + 1))
 }
 
 fn decode<M: Message + Default>(bytes: Bytes, metadata: &FileMetadata) -> Result<M> {

@@ -12,6 +12,7 @@ mod dictionary;
 mod rle;
 mod statistics;
 mod stream;
+pub(crate) mod tail;
 #[cfg(test)]
 mod tests;
 
