@@ -111,7 +111,7 @@ fn spell(field: &Field) -> String {
 }
 
 /// Avro's promotions of numbers, and decimals with room for both.
-fn wider(one: &DataType, other: &DataType) -> Option<DataType> {
+pub fn wider(one: &DataType, other: &DataType) -> Option<DataType> {
     const NUMBERS: [DataType; 4] = [DataType::Int32, DataType::Int64, DataType::Float32, DataType::Float64];
     let rank = |number: &DataType| NUMBERS.iter().position(|known| known == number);
     match (one, other) {

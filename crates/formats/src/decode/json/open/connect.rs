@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::kind::{Kind, Members, Room, STRING, plain};
 use crate::decode::logical::{Logical, VARIABLE_DECIMAL};
+use crate::decode::merge;
 use crate::decode::time::Epoch;
 
 impl Members {
@@ -79,11 +80,7 @@ fn scalar(schema: &Value) -> DataType {
 /// A type that holds all values of both, or else the known one, for which each value is then judged.
 pub fn wider(known: &DataType, stated: DataType) -> DataType {
     match (known, &stated) {
-        (&Decimal128(precision, scale), &Decimal128(other_precision, other_scale)) => {
-            let whole = (precision - scale as u8).max(other_precision - other_scale as u8);
-            let scale = scale.max(other_scale);
-            if whole + scale as u8 <= 38 { Decimal128(whole + scale as u8, scale) } else { known.clone() }
-        }
+        (Decimal128(..), Decimal128(..)) => merge::wider(known, &stated).unwrap_or_else(|| known.clone()),
         (Float32, Float64) => stated,
         _ if known.is_integer() && stated.is_integer() && stated.primitive_width() > known.primitive_width() => stated,
         _ => known.clone(),
