@@ -6,6 +6,7 @@ mod client;
 mod config;
 mod fetch;
 mod partition_lists;
+mod refusals;
 mod security;
 mod settings;
 pub mod sink;

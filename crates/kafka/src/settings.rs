@@ -11,7 +11,8 @@ use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 
 use crate::config::{KafkaConfig, Mechanism};
-use crate::security::{self, Refusals};
+use crate::refusals::Refusals;
+use crate::security;
 
 /// How long one request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);

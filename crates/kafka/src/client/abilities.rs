@@ -17,7 +17,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult};
 
 use super::describe;
-use crate::security::{Refusals, report_time};
+use crate::refusals::{Refusals, report_time};
 use crate::settings::{ClientSettings, discard, unbuildable};
 
 /// A broker that has died is listed for some seconds yet, and must not hold up a start.

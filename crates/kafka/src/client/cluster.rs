@@ -32,7 +32,7 @@ use super::{abilities, describe};
 use crate::config::KafkaConfig;
 use crate::fetch::Fetchers;
 use crate::partition_lists::{commit_lists, entries, list};
-use crate::security::{Refusals, report_time};
+use crate::refusals::{Refusals, report_time};
 use crate::settings::{ClientSettings, TIMEOUT, discard, unbuildable};
 
 type Asker = BaseConsumer<Refusals>;

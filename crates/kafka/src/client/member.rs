@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 
 use super::describe::topic_names;
 use crate::partition_lists::commit_lists;
-use crate::security::Refusals;
+use crate::refusals::Refusals;
 use crate::settings::{ClientSettings, discard, unbuildable};
 
 /// Well below any `max.poll.interval.ms`.

@@ -14,7 +14,7 @@ use rdkafka::message::{Header, Message, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
 use crate::partition_lists::commit_lists;
-use crate::security::{Refusals, report_time};
+use crate::refusals::{Refusals, report_time};
 use crate::settings::{ClientSettings, TIMEOUT, unbuildable};
 
 const QUEUE_BYTES: usize = 16 << 20;
