@@ -46,6 +46,8 @@ impl Tls {
             Some(context) => context,
             None => self.build().map(|context| self.context.get_or_init(|| context))?,
         };
+        // To DNS, a dot at the end marks a full name. No certificate has it.
+        let host = host.strip_suffix('.').unwrap_or(host);
         let (mut session, ip) = (Ssl::new(context)?, host.parse().ok());
         if ip.is_none() {
             session.set_hostname(host)?;
@@ -166,6 +168,7 @@ mod tests {
         let (acceptor, listener) = (acceptor.build(), TcpListener::bind("127.0.0.1:0")?);
         for (authority, host, verifies, checks_name, is_accepted) in [
             (&own, "broker", true, true, true),
+            (&own, "broker.", true, true, true),
             (&own, "impostor", true, true, false),
             (&own, "127.0.0.1", true, true, false),
             (&own, "impostor", true, false, true),
