@@ -184,7 +184,8 @@ impl Cursor {
         } else if end.offset < want.offset {
             return Err(Stop::Truncated(Some(end.offset).filter(|&offset| offset >= 0)));
         }
-        self.validated_epoch = want.leader_epoch;
+        // The new leader names its own replica. The reader may have closed its connection to the last one meanwhile.
+        (self.validated_epoch, self.replica) = (want.leader_epoch, None);
         Ok(())
     }
 
@@ -250,6 +251,18 @@ mod tests {
             assert_eq!(format!("{:?}", cursor.validated(&want, Ok(EpochEnd { error: 0, offset }), now)), verdict);
             assert_eq!(cursor.needs_validation(), offset < 100);
         }
+    }
+
+    #[test]
+    fn an_election_ends_the_reading_from_a_replica() {
+        let now = Instant::now();
+        let mut cursor = cursor(now);
+        cursor.read_from(metadata(7, 1, 3).brokers.remove(&2), now);
+        assert_eq!(cursor.source(now).unwrap().host, "broker2");
+        cursor.located(&metadata(7, 1, 4), now).unwrap();
+        let want = cursor.want(now);
+        cursor.validated(&want, Ok(EpochEnd { error: 0, offset: 100 }), now).unwrap();
+        assert_eq!(cursor.source(now).unwrap().host, "broker1");
     }
 
     #[test]
