@@ -46,7 +46,7 @@ impl OAuth {
                 "Basic {}",
                 BASE64_STANDARD.encode([setting("client.id")?, setting("client.secret")?].join(":"))
             ),
-            scope: setting("scope").map(str::to_owned),
+            scope: setting("scope").filter(|scope| !scope.is_empty()).map(str::to_owned),
             extensions: extensions.filter(|pair| !pair.is_empty()).flat_map(|pair| [pair, "\x01"]).collect(),
             token: Mutex::default(),
         })
@@ -74,6 +74,7 @@ impl OAuth {
         let request = agent
             .post(&self.token_url)
             .header("authorization", &self.client)
+            .header("accept", "application/json")
             .config()
             .proxy(Proxy::try_from_env())
             .build();
