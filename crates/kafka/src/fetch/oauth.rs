@@ -9,7 +9,8 @@ use landfall_core::sync::lock;
 use landfall_net::tls::TlsConfig;
 use rdkafka::config::ClientConfig;
 use serde_json::Value;
-use ureq::Proxy;
+use ureq::http::Uri;
+use ureq::{Proxy, ProxyProtocol};
 
 use crate::settings::TIMEOUT;
 
@@ -70,13 +71,15 @@ impl OAuth {
         let failure =
             |cause: &dyn std::fmt::Display| Error::outage(format_args!("no OAUTHBEARER token was given: {cause}"));
         let (agent, asked_at) = (landfall_net::http::agent(&TlsConfig::default(), TIMEOUT)?, Instant::now());
-        // librdkafka's clients, which log in beside this one, go through the environment's proxy too.
+        // Of a URL without a scheme, `ureq` would show all, and it may hold a secret.
+        let url = self.token_url.parse::<Uri>().ok().filter(|url| url.scheme().is_some());
+        let url = url.ok_or_else(|| failure(&"write `kafka.sasl.token_url` as `https://host/path`"))?;
         let request = agent
             .post(&self.token_url)
             .header("authorization", &self.client)
             .header("accept", "application/json")
             .config()
-            .proxy(Proxy::try_from_env())
+            .proxy(proxy(&url, |name| std::env::var(name).ok()))
             .build();
         let form = [("grant_type", "client_credentials")]
             .into_iter()
@@ -88,5 +91,45 @@ impl OAuth {
         // A broker ends a login with its token, so one that is half over is not worth using.
         let life = Duration::from_secs(granted["expires_in"].as_u64().unwrap_or(0).min(86_400));
         Ok((token.to_owned(), asked_at + life / 2))
+    }
+}
+
+/// The proxy that the environment names, by the rules of curl, with which librdkafka's clients ask for their tokens.
+/// `ureq` would take that of any scheme, and would not let a domain in `no_proxy` stand for its hosts.
+fn proxy(url: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<Proxy> {
+    let first = |names: &[&str]| names.iter().find_map(|name| variable(name).filter(|value| !value.is_empty()));
+    let host = format!(".{}", url.host()?.trim_matches(['[', ']', '.']).to_lowercase());
+    let exempt = first(&["no_proxy", "NO_PROXY"]).unwrap_or_default().to_lowercase();
+    if exempt == "*" || exempt.split([',', ' ']).any(|name| host.ends_with(&format!(".{}", name.trim_matches('.')))) {
+        return None;
+    }
+    let own: &[&str] =
+        if url.scheme_str() == Some("https") { &["https_proxy", "HTTPS_PROXY"] } else { &["http_proxy"] };
+    let address = first(own).or_else(|| first(&["all_proxy", "ALL_PROXY"]))?;
+    // `ureq` is built without SOCKS, and would panic.
+    Proxy::new(&address).ok().filter(|proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_is_the_one_that_curl_takes() {
+        for (url, variable, exempt, is_taken) in [
+            ("https://id.example.org/token", "HTTPS_PROXY", "", true),
+            ("https://id.example.org/token", "http_proxy", "", false),
+            ("http://id.example.org/token", "HTTPS_PROXY", "", false),
+            ("http://id.example.org/token", "ALL_PROXY", "ample.org,", true),
+            ("https://id.example.org/token", "https_proxy", "localhost, example.org", false),
+            ("https://id.example.org/token", "https_proxy", "*", false),
+        ] {
+            let environment = |name: &str| match name {
+                "NO_PROXY" => Some(exempt.to_owned()),
+                _ => (name == variable).then(|| "http://proxy:3128".to_owned()),
+            };
+            let found = proxy(&url.parse::<Uri>().unwrap(), environment);
+            assert_eq!(found.is_some(), is_taken, "{url} {variable} {exempt}");
+        }
     }
 }
