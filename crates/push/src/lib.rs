@@ -2,6 +2,7 @@
 
 pub mod email;
 mod posting;
+mod refused;
 mod row_ids;
 pub mod solr;
 pub mod webhook;

@@ -6,9 +6,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use landfall_api::writer::{CommitKind, Due, Sent, Writer};
 use landfall_core::error::Result;
-use landfall_core::record::{Account, Positions, Rows};
+use landfall_core::record::{Positions, Rows};
 use landfall_formats::encode::OutputFormat;
 use tokio::time::Instant;
+
+use crate::refused::by_batch;
 
 /// A batch ends with the row that makes it this large.
 const BATCH_BYTES: usize = 1 << 20;
@@ -68,17 +70,8 @@ impl<E: Endpoint> Writer for PostWriter<E> {
         let held = std::mem::take(&mut self.held);
         let columns: Vec<_> = held.iter().map(|rows| self.endpoint.items(rows)).collect::<Result<_>>()?;
         let objects = Vec::from_iter(columns.iter().flat_map(|column| column.as_binary::<i32>().iter().flatten()));
-        let mut refusals = post_all(&self.endpoint, &objects, self.batch_size).await?.into_iter().peekable();
-        let mut start = 0;
-        let sent = held.into_iter().map(|rows| {
-            let mut account = Account::default();
-            while let Some((index, reason)) = refusals.next_if(|(index, _)| *index < start + rows.len()) {
-                account.reject_row(&rows, index - start, reason);
-            }
-            start += rows.len();
-            Sent { offered: rows.len(), rows, refused: account.rejected }
-        });
-        Ok(sent.collect())
+        let refused = post_all(&self.endpoint, &objects, self.batch_size).await?;
+        Ok(by_batch(held, refused))
     }
 
     async fn commit(&mut self, _: &Positions, _: CommitKind) -> Result<()> {

@@ -12,9 +12,10 @@ use arrow::datatypes::Schema;
 use landfall_api::writer::{MOST_HELD_BYTES, Sent};
 use landfall_core::error::Result;
 use landfall_core::record::text::shorten;
-use landfall_core::record::{Account, Original, RawBatchBuilder, RawRecord, Rows};
+use landfall_core::record::{Original, RawBatchBuilder, RawRecord, Rows};
 
 use super::smtp::Refusal;
+use crate::refused::by_batch;
 use crate::row_ids::row_ids;
 
 const MAX_SUBJECT_CHARS: usize = 200;
@@ -92,16 +93,11 @@ impl Digest {
                 noticed = refused.len();
             }
         }
-        let (mut refused, mut start, mut unshown) = (refused.into_iter().peekable(), 0, self.unshown);
-        let sent = self.held.into_iter().map(|rows| {
-            let mut account = Account::default();
-            while let Some((index, reason)) = refused.next_if(|(index, _)| *index < start + rows.len()) {
-                account.reject_row(&rows, index - start, reason);
-            }
-            start += rows.len();
-            Sent { offered: rows.len() + std::mem::take(&mut unshown), rows, refused: account.rejected }
-        });
-        Ok(sent.collect())
+        let mut sent = by_batch(self.held, refused);
+        if let Some(first) = sent.first_mut() {
+            first.offered += self.unshown;
+        }
+        Ok(sent)
     }
 
     fn mail(&self, range: Range<usize>) -> Mail {
