@@ -18,6 +18,7 @@ use landfall_core::error::{Error, Locate, Result};
 use landfall_core::record::{Account, Positions, Reads, Rows};
 use landfall_core::sync::lock;
 use landfall_expr::Selection;
+use landfall_net::default_timeout;
 use landfall_net::http::Http;
 use landfall_net::tls::TlsConfig;
 use schemars::JsonSchema;
@@ -53,10 +54,6 @@ pub struct Config {
 
 fn default_batch_size() -> NonZeroU16 {
     const { NonZeroU16::new(500).unwrap() }
-}
-
-fn default_timeout() -> Interval {
-    Interval::secs(30)
 }
 
 impl Config {
