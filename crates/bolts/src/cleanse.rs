@@ -184,11 +184,11 @@ impl Cleanse {
         let texts = self.text.values(rows)?;
         let mut replacements = self.replacements.clone();
         let mut cleansed = StringBuilder::with_capacity(rows.len(), texts.values().len());
-        let (mut text, mut prune) = (String::new(), String::new());
+        let (mut text, mut scratch) = (String::new(), String::new());
         let mut keep = vec![true; rows.len()];
         for (row, original) in texts.iter().enumerate() {
             original.unwrap_or_default().clone_into(&mut text);
-            if let Err(cause) = self.tidy(&mut replacements, &mut text, &mut prune) {
+            if let Err(cause) = self.tidy(&mut replacements, &mut text, &mut scratch) {
                 account.reject_row(rows, row, format!("{}: {cause}", self.schema.field(self.column).name()));
                 keep[row] = false;
             }
@@ -200,12 +200,12 @@ impl Cleanse {
         rows.with_columns(self.schema.clone(), columns)?.keep(&keep.into())
     }
 
-    /// `prune` only saves allocating.
-    fn tidy(&self, replacements: &mut [Replacement], text: &mut String, prune: &mut String) -> Result<(), String> {
+    /// `scratch` only saves allocating.
+    fn tidy(&self, replacements: &mut [Replacement], text: &mut String, scratch: &mut String) -> Result<(), String> {
         for replacement in replacements {
-            prune.clear();
-            replacement.apply(text, prune)?;
-            std::mem::swap(text, prune);
+            scratch.clear();
+            replacement.apply(text, scratch)?;
+            std::mem::swap(text, scratch);
         }
         if self.trim {
             text.truncate(text.trim_end_matches(is_blank).len());
