@@ -166,3 +166,23 @@ fn what_cannot_be_right_on_changes_is_refused() {
         assert!(outcome.complaint().contains(reason), "{rest}: {}", outcome.err);
     }
 }
+
+#[test]
+fn a_sink_chooses_among_the_tables_of_a_topic_and_never_among_records_without_types() {
+    let toml = |spout: &str| {
+        format!(
+            "name = 'mirror'\nspout = {{ topics = ['t'], {spout} }}\nregistry.url = 'http://127.0.0.1:1'
+            sinks.out = {{ type = 'hive', table = 't', record_types = ['Shop.customers'], fields = ['id', 'name'] }}"
+        )
+    };
+    let event = |table: &str, data: Value| json!({"database": "shop", "table": table, "type": "insert", "data": data, "primary_key_columns": ["id"]});
+    let events =
+        format!("{}\n{}", event("customers", json!({"id": 1, "name": "a"})), event("orders", json!({"id": 2})));
+    let lines = landfall("try pipeline.toml", &toml("format = 'json', changes = 'maxwell'"), events).lines();
+    assert_eq!(Vec::from_iter(lines.iter().filter(|line| line.contains(" insert "))), ["1 insert 1 a"], "{lines:?}");
+
+    for spout in ["format = 'json'", "format = 'json_schema'", "format = 'avro', changes = 'debezium'"] {
+        let outcome = landfall("check --offline pipeline.toml", &toml(spout), "");
+        assert!(outcome.complaint().contains("these records have no types"), "{}", outcome.complaint());
+    }
+}

@@ -51,7 +51,7 @@ pub trait Writer {
         Ok(())
     }
 
-    /// Comes before each commit. A sink whose server may refuse rows sends here what it has taken.
+    /// Comes once before each commit. A sink whose server may refuse rows sends here what it has taken.
     async fn send(&mut self) -> Result<Vec<Sent>> {
         Ok(Vec::new())
     }

@@ -228,6 +228,11 @@ impl Spout {
         matches!(&self.columns, Columns::Changes(reader, _) if reader.has_shared_topics())
     }
 
+    /// Whether its records have types, among which a sink can choose.
+    pub fn names_types(&self) -> bool {
+        self.has_shared_topics() || matches!(&self.columns, Columns::Following(schemas, _) if schemas.names_types())
+    }
+
     /// If its columns are guessed from the records' values.
     pub fn guesses(&self) -> Option<&dyn Guesses> {
         match &self.columns {

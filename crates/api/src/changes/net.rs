@@ -229,20 +229,6 @@ impl Net {
         let rows = (0..self.rows.num_rows()).filter(|&row| masks.iter().any(|absent| absent.value(row)));
         UInt32Array::from_iter_values(rows.map(|row| row as u32))
     }
-
-    /// Completes a column. `stored` has the type of that column, and a value for each of the [`Self::partial_rows`] as
-    /// they were before any column was filled, which are `rows`.
-    pub fn fill(&mut self, column: usize, rows: &UInt32Array, stored: &ArrayRef) -> Result<()> {
-        let Some(absent) = self.absent[column].take() else { return Ok(()) };
-        let mut picks = Vec::from_iter((0..self.rows.num_rows()).map(|row| (0, row)));
-        for (place, &row) in rows.values().iter().enumerate().filter(|&(_, &row)| absent.value(row as usize)) {
-            picks[row as usize] = (1, place);
-        }
-        let mut columns = self.rows.columns().to_vec();
-        columns[column] = interleave(&[columns[column].as_ref(), stored.as_ref()], &picks)?;
-        self.rows = RecordBatch::try_new(self.rows.schema(), columns)?;
-        Ok(())
-    }
 }
 
 #[cfg(test)]

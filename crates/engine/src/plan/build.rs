@@ -53,9 +53,10 @@ impl Plan {
                  it made of the row before. Write the changes to a topic with `changes = \"log\"`, and read that with another pipeline",
                 bolt.kind
             )));
-        } else if let (Some(sink), false) = (chooses_types, spout.follows_records() && spout.guesses().is_none()) {
+        } else if let (Some(sink), false) = (chooses_types, spout.names_types()) {
             return Err(Error::setup(format_args!(
-                "sinks.{}.record_types: records have types only where a registry gives their columns, with no `spout.schema`",
+                "sinks.{}.record_types: these records have no types. Those are the names in a registry's Avro or \
+                 Protobuf schemas, or the tables in the changes of Maxwell, Canal or GoldenGate, with no `spout.schema`",
                 sink.name
             )));
         } else if let (Some(index), true) = (keeps_state, spout.follows_records()) {

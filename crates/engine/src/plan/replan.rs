@@ -82,9 +82,11 @@ fn beside_kafkas(fields: &Schema) -> SchemaRef {
     Arc::new(Schema::new_with_metadata(Vec::from_iter(fields.fields().iter().map(renamed)), fields.metadata().clone()))
 }
 
-/// A name may be given with its namespace, and in any letter case.
+/// A name may be given with its namespace, a table's as `database.table`, and either in any letter case.
 fn is_type(name: &str, record_type: &str) -> bool {
-    name.trim().rsplit('.').next().is_some_and(|name| name.eq_ignore_ascii_case(record_type))
+    let is_it = |name: &str| name.eq_ignore_ascii_case(record_type);
+    name.trim().rsplit('.').next().is_some_and(is_it)
+        || is_it(&name.trim().replace(|c: char| !c.is_alphanumeric(), "_"))
 }
 
 fn check_needs_no_watermark(work: Work) -> Result<Work> {

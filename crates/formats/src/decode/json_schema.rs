@@ -45,6 +45,7 @@ struct JsonType {
 
 impl RecordType for JsonType {
     const FORMAT: &str = "JSON";
+    const HAS_NAMES: bool = false;
 
     fn parse(registered: &Registered) -> Result<Vec<Self>, Fault> {
         let parse = |text: &str| {

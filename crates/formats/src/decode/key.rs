@@ -160,6 +160,10 @@ impl Schemas for KeyedSchemas {
         self.values.guesses()
     }
 
+    fn names_types(&self) -> bool {
+        self.values.names_types()
+    }
+
     fn has_one_subject(&self) -> bool {
         self.values.has_one_subject()
     }

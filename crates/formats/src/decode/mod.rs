@@ -107,6 +107,11 @@ pub trait Schemas: Send + Sync {
         false
     }
 
+    /// Whether its groups have a [`Group::record_type`].
+    fn names_types(&self) -> bool {
+        false
+    }
+
     /// If it guesses the types from values, and so could guess otherwise another time.
     fn guesses(&self) -> Option<&dyn Guesses> {
         None

@@ -20,6 +20,8 @@ use super::values::Values;
 
 /// The limits of a page and of the dictionary are checked after so many rows.
 const STEP_ROWS: usize = 2048;
+/// As Java labels its pages of version 1. `RLE_DICTIONARY` has the same bytes, but Impala reads it only from version 4 on.
+const DICTIONARY: Encoding = Encoding::PLAIN_DICTIONARY;
 
 pub struct Chunk {
     column: ColumnDescPtr,
@@ -144,7 +146,7 @@ impl Chunk {
         if self.is_optional() {
             self.write_levels(&mut page);
         }
-        let encoding = if self.values.has_dictionary() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+        let encoding = if self.values.has_dictionary() { DICTIONARY } else { Encoding::PLAIN };
         self.values.move_to(&mut page);
         let num_values = std::mem::take(&mut self.rows) as u32;
         let page = self.compress(page, |buf| Page::DataPage {
@@ -161,7 +163,7 @@ impl Chunk {
 
     fn end_dictionary(&mut self) -> Result<()> {
         let Some((page, count)) = self.values.end_dictionary() else { return Ok(()) };
-        let (num_values, encoding) = (count as u32, Encoding::PLAIN);
+        let (num_values, encoding) = (count as u32, DICTIONARY);
         let page = self.compress(page, |buf| Page::DictionaryPage { buf, num_values, encoding, is_sorted: false })?;
         self.dictionary = Some(page);
         Ok(())

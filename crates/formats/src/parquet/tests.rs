@@ -101,7 +101,7 @@ fn each_page_has_its_bounds_and_only_values_that_repeat_have_a_dictionary() {
     assert_eq!(texts.max_value(1).unwrap(), ("f".repeat(63) + "g").as_bytes());
 
     let chunks = footer.row_group(0).columns();
-    let has_dictionary = |column: usize| chunks[column].encodings().any(|own| own == Encoding::RLE_DICTIONARY);
+    let has_dictionary = |column: usize| chunks[column].encodings().any(|own| own == Encoding::PLAIN_DICTIONARY);
     assert_eq!([has_dictionary(0), has_dictionary(1)], [false, true]);
     assert!(!chunks[1].statistics().unwrap().max_is_exact());
 }

@@ -89,7 +89,8 @@ impl OAuth {
         let granted: Value = serde_json::from_slice(&body).unwrap_or_default();
         let token = granted["access_token"].as_str().ok_or_else(|| failure(&reply.status()))?;
         // A broker ends a login with its token, so one that is half over is not worth using.
-        let life = Duration::from_secs(granted["expires_in"].as_u64().unwrap_or(0).min(86_400));
+        let seconds = granted["expires_in"].as_u64().or_else(|| granted["expires_in"].as_str()?.parse().ok());
+        let life = Duration::from_secs(seconds.unwrap_or(0).min(86_400));
         Ok((token.to_owned(), asked_at + life / 2))
     }
 }

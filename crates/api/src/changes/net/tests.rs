@@ -18,6 +18,15 @@ fn changes(list: &[&str]) -> Rows {
     Rows { changes: Some(changes.into()), ..Rows::loose(columns) }
 }
 
+/// The row's cells, with those of the stored row where it lacks some.
+fn completed<'a>(net: &'a Net, row: usize, stored: impl Fn() -> &'a str) -> String {
+    let cell = |column: usize| match net.absent[column].as_ref().is_some_and(|absent| absent.value(row)) {
+        true => &stored()[column..=column],
+        false => net.rows.column(column).as_string::<i32>().value(row),
+    };
+    (0..net.rows.num_columns()).map(cell).collect()
+}
+
 #[test]
 fn each_key_comes_to_its_net_change() {
     let mut net = NetChanges::new(vec![0]);
@@ -26,11 +35,9 @@ fn each_key_comes_to_its_net_change() {
     let refused = net.refuse_orphans(|key| !key.ends_with(b"d")).unwrap();
     assert_eq!(Vec::from_iter(refused.iter().map(|sent| sent.refused[0].record)), [3, 3]);
 
-    let mut net = net.finish().unwrap().unwrap();
-    let partial = net.partial_rows();
-    assert_eq!(partial.values(), &[2]);
-    net.fill(2, &partial, &(Arc::new(StringArray::from(vec!["s"])) as ArrayRef)).unwrap();
-    let text = |row| String::from_iter(net.rows.columns().iter().map(|cells| cells.as_string::<i32>().value(row)));
+    let net = net.finish().unwrap().unwrap();
+    assert_eq!(net.partial_rows().values(), &[2]);
+    let text = |row| completed(&net, row, || "css");
     assert_eq!(Vec::from_iter((0..net.keys.len()).map(text)), ["a12", "b", "c2s", "e", "f21"]);
     assert_eq!(net.is_delete, BooleanArray::from(vec![false, true, false, true, false]));
 }
@@ -48,14 +55,8 @@ fn applied(stored: &[&str], list: &[&str]) -> (String, usize) {
     }
     let find = |key: &[u8]| stored.iter().find(|row| row.as_bytes()[0] == key[1]);
     let refused = net.refuse_orphans(|key| find(key).is_some()).unwrap().len();
-    let mut net = net.finish().unwrap().unwrap();
-    let partial = net.partial_rows();
-    for column in 1..3 {
-        let cell = |&row: &u32| &find(net.stored_keys.value(row as usize)).unwrap()[column..=column];
-        let cells: ArrayRef = Arc::new(StringArray::from_iter_values(partial.values().iter().map(cell)));
-        net.fill(column, &partial, &cells).unwrap();
-    }
-    let text = |row| String::from_iter(net.rows.columns().iter().map(|cells| cells.as_string::<i32>().value(row)));
+    let net = net.finish().unwrap().unwrap();
+    let text = |row| completed(&net, row, || find(net.stored_keys.value(row)).unwrap());
     let mut table = Vec::from_iter((0..net.keys.len()).filter(|&row| !net.is_delete.value(row)).map(text));
     let stays = |row: &&&str| net.keys.iter().flatten().all(|key| find(key) != Some(*row));
     table.extend(stored.iter().filter(stays).map(|row| row.to_string()));

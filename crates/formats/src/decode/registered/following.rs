@@ -136,6 +136,10 @@ impl<T: RecordType> Following<T> {
 
 #[async_trait(?Send)]
 impl<T: RecordType> Schemas for Following<T> {
+    fn names_types(&self) -> bool {
+        T::HAS_NAMES
+    }
+
     fn has_one_subject(&self) -> bool {
         self.catalog.has_one_subject()
     }

@@ -25,6 +25,8 @@ pub type Reader = Box<dyn Fn(&[u8], &mut Column) -> Result<(), Fault> + Send + S
 pub trait RecordType: Clone + Send + Sync + 'static {
     /// As the registry spells it.
     const FORMAT: &str;
+    /// If not, each [`Self::name`] is empty, and a topic has one type.
+    const HAS_NAMES: bool = true;
 
     /// At least one.
     fn parse(registered: &Registered) -> Result<Vec<Self>, Fault>;
