@@ -1,6 +1,6 @@
 //! What the changes of one commit come to for each key.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, AsArray, BinaryArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::interleave;
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Headed, Interner, Rows};

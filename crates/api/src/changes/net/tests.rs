@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use arrow::array::StringArray;
+use arrow::array::{ArrayRef, StringArray};
 use landfall_core::record::changes::{Changes, Op};
 
 use super::*;
