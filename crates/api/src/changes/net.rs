@@ -82,7 +82,7 @@ pub struct Net {
     /// Those that are no deletes are to be inserted.
     pub rows: RecordBatch,
     pub is_delete: BooleanArray,
-    /// By column: the rows that must take its value from their stored row. See [`Self::partial_rows`] and [`Self::fill`].
+    /// By column: the rows that must take its value from their stored row. See [`Self::partial_rows`].
     pub absent: Vec<Option<BooleanArray>>,
 }
 

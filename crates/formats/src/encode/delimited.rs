@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int32Type};
 use landfall_core::error::{Error, Result};
 use landfall_core::record::{Account, Rows};
 use memchr::memmem;
@@ -118,7 +118,11 @@ impl Delimited {
     fn column(&self, values: &ArrayRef) -> Result<Column> {
         let first = self.delimiter().as_bytes()[0];
         if values.data_type().is_integer() && !first.is_ascii_digit() && first != b'-' {
-            return Ok(Column::Integers(cast(values, &DataType::Int64)?.as_primitive().clone()));
+            // Arrow's casts are only lightly optimised, and INT is common.
+            return Ok(Column::Integers(match values.as_primitive_opt::<Int32Type>() {
+                Some(ints) => ints.unary(i64::from),
+                None => cast(values, &DataType::Int64)?.as_primitive().clone(),
+            }));
         }
         let texts = as_text(values)?;
         // One scan of the whole column spares one of each value.

@@ -104,7 +104,7 @@ impl<'a> Keys<'a> {
             for (index, column) in columns.iter().enumerate() {
                 let (opening, quote) = (if index == 0 { "{\"" } else { ",\"" }, if column.is_text { "\"" } else { "" });
                 let parts = [opening, column.name, "\":", quote, column.plain_value(row)?, quote];
-                rest = parts.into_iter().try_fold(rest, str::strip_prefix)?;
+                rest = parts.into_iter().filter(|part| !part.is_empty()).try_fold(rest, str::strip_prefix)?;
             }
             Some(rest == "}")
         };

@@ -271,8 +271,9 @@ impl ChangeReader {
             Values::Listed(decoder) => decoder,
         };
         let mut by_topic = IndexMap::<_, Vec<u32>>::new();
-        for &record in records.values() {
-            by_topic.entry(self.fixed.is_none().then(|| &source.address(record).0.topic)).or_default().push(record);
+        let topic = |&record: &u32| self.fixed.is_none().then(|| &source.address(record).0.topic);
+        for run in records.values().chunk_by(|one, next| topic(one) == topic(next)) {
+            by_topic.entry(topic(&run[0])).or_default().extend(run);
         }
         let group =
             |own: Vec<u32>| Group { record_type: Arc::default(), decoder: decoder.clone(), records: own.into() };

@@ -118,7 +118,7 @@ impl Unwrapper {
             let mut json = Scanner::new(payload);
             json.skip_value().is_ok() && json.peek().is_none()
         };
-        let known = text.strip_prefix(&self.head).filter(|_| !self.head.is_empty());
+        let known = Some(&self.head).filter(|head| !head.is_empty()).and_then(|head| text.strip_prefix(head));
         let known = known.and_then(|rest| rest.strip_suffix('}')).filter(is_one_value);
         let (schema, payload) = match known.or_else(|| self.learn(text, row)) {
             Some(payload) => (self.schema.clone(), payload.trim()),

@@ -1,7 +1,6 @@
 //! Which region holds a row, and which server has it. What `hbase:meta` says is kept until it proves wrong.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::Bound;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use landfall_core::sync::lock;
@@ -22,9 +21,9 @@ pub struct Region {
     end: Vec<u8>,
 }
 
-/// Regions that do not overlap, by their first keys.
+/// Regions that do not overlap, in the order of their first keys.
 #[derive(Clone, Default)]
-pub struct RegionMap(BTreeMap<Vec<u8>, Arc<Region>>);
+pub struct RegionMap(Vec<Arc<Region>>);
 
 /// By table. Each is a snapshot, so that rows are routed without a lock.
 #[derive(Default)]
@@ -45,18 +44,23 @@ impl Region {
 
 impl RegionMap {
     pub fn find(&self, key: &[u8]) -> Option<&Arc<Region>> {
-        let (_, region) = self.0.range::<[u8], _>((Bound::Unbounded, Bound::Included(key))).next_back()?;
-        region.ends_after(key).then_some(region)
+        self.0[..self.count_up_to(key)].last().filter(|region| region.ends_after(key))
+    }
+
+    /// Those that start at the key or before it.
+    fn count_up_to(&self, key: &[u8]) -> usize {
+        // An empty vector points to no memory, which makes `memcmp` many times slower on some processors.
+        self.0.partition_point(|region| region.start.is_empty() || region.start[..] <= *key)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Region>> {
-        self.0.values()
+        self.0.iter()
     }
 
     /// It replaces those that it overlaps.
     fn insert(&mut self, region: Region) {
-        self.0.retain(|_, known| !(known.ends_after(&region.start) && region.ends_after(&known.start)));
-        self.0.insert(region.start.clone(), Arc::new(region));
+        self.0.retain(|known| !(known.ends_after(&region.start) && region.ends_after(&known.start)));
+        self.0.insert(self.count_up_to(&region.start), Arc::new(region));
     }
 }
 
@@ -66,11 +70,7 @@ impl Regions {
     }
 
     pub fn forget(&self, table: &str, region: &Arc<Region>) {
-        self.change(table, |map| {
-            if map.0.get(&region.start) == Some(region) {
-                map.0.remove(&region.start);
-            }
-        });
+        self.change(table, |map| map.0.retain(|known| known != region));
     }
 
     pub fn forget_all(&self, table: &str) {
