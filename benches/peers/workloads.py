@@ -46,8 +46,8 @@ def landfall(file: str, generator: records.Generator, count: int, label: str = "
     return Entry("landfall", label, Landfall(file), generator, count)
 
 
-def released(file: str, generator: records.Generator, count: int) -> Entry:
-    return Entry("released", "landfall, last release", Landfall(file, released=True), generator, count)
+def released(file: str, generator: records.Generator, count: int, by_default: bool = True) -> Entry:
+    return Entry("released", "landfall, last release", Landfall(file, released=True), generator, count, by_default)
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ WORKLOADS = (
         (
             landfall(pipeline("wordcount-sync"), records.sentences, 16 * MILLION),
             STORM.on(records.sentences, 4 * MILLION),
+            released(pipeline("wordcount-sync"), records.sentences, 16 * MILLION, by_default=False),
         ),
     ),
     Workload(
@@ -114,7 +115,11 @@ WORKLOADS = (
         "hbase",
         "Word count into HBase",
         ("hbase",),
-        (landfall(pipeline("hbase"), records.sentences, 2 * MILLION), STORM.on(records.sentences, 2 * MILLION)),
+        (
+            landfall(pipeline("hbase"), records.sentences, 2 * MILLION),
+            STORM.on(records.sentences, 2 * MILLION),
+            released(pipeline("hbase"), records.sentences, 2 * MILLION, by_default=False),
+        ),
     ),
     Workload(
         "avro-iceberg",
@@ -162,6 +167,16 @@ WORKLOADS = (
         (
             landfall("config/stormwc.toml", records.sentences, 300_000),
             released("config/stormwc.toml", records.sentences, 300_000),
+        ),
+        is_stream=True,
+    ),
+    Workload(
+        "steady-files",
+        "A steady stream into HDFS and Hive",
+        ("text", "hive"),
+        (
+            landfall(pipeline("steady-files"), records.sentences, 300_000),
+            released(pipeline("steady-files"), records.sentences, 300_000),
         ),
         is_stream=True,
     ),

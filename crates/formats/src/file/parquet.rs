@@ -19,7 +19,7 @@ use super::columnar::Stripes;
 use super::parquet_schema::stored_schema;
 use super::values::Unit;
 use super::{int96, internal};
-use crate::parquet::ParquetWriter;
+use crate::parquet::{ParquetWriter, for_impala_3};
 
 /// A row group that has begun takes some 100 KiB for each column. With many files open, fewer rows are cheaper as
 /// they are.
@@ -80,7 +80,7 @@ impl Parquet {
             .set_compression(compression)
             .set_key_value_metadata(Some(MARKS.map(|(key, value)| KeyValue::new(key.into(), value.to_owned())).into()));
         let stored = stored_schema(&schema).map_err(Error::setup)?;
-        let properties = int96::set_up(properties, &stored).build();
+        let properties = for_impala_3(int96::set_up(properties, &stored), &schema, &stored).build();
         let file = ParquetWriter::new(schema, &stored, properties).map_err(Error::setup)?;
         Ok(Writer { file, timestamps: self.timestamps, waiting: Vec::new(), waiting_bytes: 0 })
     }

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
+use arrow::datatypes::DataType;
 use landfall_core::record::Headed;
+use parquet::basic::Type;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 /// How a column's values are stored and ordered. A value is the bytes that Parquet stores, without a length.
@@ -26,6 +28,21 @@ pub struct Bound {
 }
 
 impl Kind {
+    /// `None` unless Parquet stores the values as Arrow holds them.
+    pub fn of(data_type: &DataType, stored: Type) -> Option<Self> {
+        Some(match (data_type, stored) {
+            _ if cfg!(target_endian = "big") => return None,
+            (DataType::Int32 | DataType::Date32, Type::INT32) => Self::Int32,
+            (DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_), Type::INT64) => Self::Int64,
+            (DataType::Float32, Type::FLOAT) => Self::Float,
+            (DataType::Float64, Type::DOUBLE) => Self::Double,
+            (DataType::Utf8, Type::BYTE_ARRAY) => Self::Text,
+            (DataType::Binary, Type::BYTE_ARRAY) => Self::Binary,
+            (&DataType::FixedSizeBinary(width @ 1..), _) => Self::Opaque(width as usize),
+            _ => return None,
+        })
+    }
+
     /// `None` if each value has its own.
     pub fn width(self) -> Option<usize> {
         match self {

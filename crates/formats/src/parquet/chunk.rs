@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::compute::filter;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, PageType, Type};
+use parquet::basic::{Compression, Encoding, PageType};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
@@ -51,17 +51,10 @@ impl Chunk {
     /// `None` unless the column is flat, and Parquet stores its values as Arrow holds them.
     pub fn new(data_type: &DataType, column: ColumnDescPtr, properties: &WriterPropertiesPtr) -> Option<Self> {
         let has_statistics = properties.statistics_enabled(column.path()) != EnabledStatistics::None;
-        let kind = match (data_type, column.physical_type()) {
-            _ if cfg!(target_endian = "big") => return None,
-            (DataType::Int32 | DataType::Date32, Type::INT32) => Kind::Int32,
-            (DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_), Type::INT64) => Kind::Int64,
-            (DataType::Float32, Type::FLOAT) => Kind::Float,
-            (DataType::Float64, Type::DOUBLE) => Kind::Double,
-            (DataType::Utf8, Type::BYTE_ARRAY) => Kind::Text,
-            (DataType::Binary, Type::BYTE_ARRAY) => Kind::Binary,
-            (&DataType::FixedSizeBinary(width @ 1..), _) if !has_statistics => Kind::Opaque(width as usize),
-            _ => return None,
-        };
+        let kind = Kind::of(data_type, column.physical_type())?;
+        if has_statistics && matches!(kind, Kind::Opaque(_)) {
+            return None;
+        }
         Some(Self {
             compression: properties.compression(column.path()),
             values: Values::new(kind, properties.dictionary_enabled(column.path())),

@@ -16,10 +16,11 @@ use arrow::datatypes::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::errors::Result;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use self::bounds::Kind;
 pub use self::bounds::{cut, cut_upwards};
 use self::chunk::Chunk;
 
@@ -33,6 +34,20 @@ pub struct ParquetWriter {
 enum Column {
     Flat(Box<Chunk>),
     Leaves(Vec<ArrowColumnWriter>),
+}
+
+/// The crate labels its dictionaries in a way that Impala reads only from version 4 on, so its columns get none.
+pub fn for_impala_3(
+    properties: WriterPropertiesBuilder,
+    schema: &SchemaRef,
+    stored: &SchemaDescriptor,
+) -> WriterPropertiesBuilder {
+    stored.columns().iter().enumerate().fold(properties, |properties, (leaf, column)| {
+        match Kind::of(schema.field(stored.get_column_root_idx(leaf)).data_type(), column.physical_type()) {
+            Some(_) => properties,
+            None => properties.set_column_dictionary_enabled(column.path().clone(), false),
+        }
+    })
 }
 
 impl ParquetWriter {
