@@ -39,6 +39,7 @@ pub struct Chunk {
     pages: Vec<DataPage>,
     /// Of the dictionary and those pages.
     compressed_bytes: usize,
+    uncompressed_bytes: usize,
 }
 
 struct DataPage {
@@ -68,6 +69,7 @@ impl Chunk {
             dictionary: None,
             pages: Vec::new(),
             compressed_bytes: 0,
+            uncompressed_bytes: 0,
         })
     }
 
@@ -75,8 +77,9 @@ impl Chunk {
         self.compressed_bytes + self.levels.capacity() + self.values.held()
     }
 
+    /// All before compression, so that one ratio corrects it however much is still in the open page.
     pub fn estimate(&self) -> usize {
-        self.compressed_bytes + self.values.dictionary_bytes() + self.values.page_bytes()
+        self.uncompressed_bytes + self.values.dictionary_bytes() + self.values.page_bytes()
     }
 
     pub fn write(&mut self, values: &ArrayRef) -> Result<()> {
@@ -165,6 +168,7 @@ impl Chunk {
     fn compress(&mut self, page: Vec<u8>, describe: impl FnOnce(Bytes) -> Page) -> Result<CompressedPage> {
         let (size, compressed) = (page.len(), compress(self.compression, page)?);
         self.compressed_bytes += compressed.len();
+        self.uncompressed_bytes += size;
         Ok(CompressedPage::new(describe(compressed), size))
     }
 

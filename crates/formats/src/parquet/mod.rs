@@ -97,7 +97,7 @@ impl ParquetWriter {
         self.sum(Chunk::held, ArrowColumnWriter::memory_size)
     }
 
-    /// Roughly what the open row group will take in the file.
+    /// Roughly what the open row group would take in the file, if its flat columns were not compressed.
     pub fn estimate(&self) -> usize {
         self.sum(Chunk::estimate, ArrowColumnWriter::get_estimated_total_bytes)
     }
@@ -128,7 +128,7 @@ impl ParquetWriter {
         if !self.has_open_row_group() {
             return Ok(());
         }
-        let size = self.estimate();
+        let size = self.estimate().min(self.held());
         self.file.inner_mut().reserve(size);
         let mut group = self.file.next_row_group()?;
         for column in self.columns.drain(..) {

@@ -120,7 +120,9 @@ impl<'a> Keys<'a> {
                 return Some(KeyRow { json: fields.only(columns)?.spell(), schema, is_plain: false });
             }
             let ([column], ChangeFormat::Upsert(_)) = (columns, format) else { return None };
-            let is_json = serde_json::from_str::<Value>(payload).is_ok_and(|key| key.is_i64() || key.is_string());
+            // In a column of text, the spaces around a number belong to the key.
+            let is_number = |key: &Value| key.is_i64() && payload.trim() == payload;
+            let is_json = serde_json::from_str::<Value>(payload).is_ok_and(|key| is_number(&key) || key.is_string());
             let value = if is_json { Cow::Borrowed(payload) } else { Value::from(payload).to_string().into() };
             Some(KeyRow { json: Object(vec![(column.into(), &value)]).spell(), schema: None, is_plain: true })
         })

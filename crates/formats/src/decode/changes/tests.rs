@@ -228,11 +228,14 @@ async fn upserts() {
         ],
     )
     .await;
-    // A tombstone with these keys would delete another row.
-    let records = [[" 7", "1, 7,y"], [r#"{"a":"\t"}"#, r"1,\t,y"]];
     let by_text = format!("{}{}", LISTED.replace("json", "csv"), changes.replace("'id'", "'a'"));
-    let outcomes = read(&reader(&by_text).unwrap(), &records).await;
-    assert!(outcomes.iter().all(|outcome| outcome.starts_with("the record's key is")), "{outcomes:?}");
+    let cases = [
+        (" 7", "1, 7,y", "Upsert 1  7 y"),
+        (" 7", "", "Delete -  7 -"),
+        // A tombstone with this key would delete another row.
+        (r#"{"a":"\t"}"#, r"1,\t,y", r"the record's key is `\t`, but its `a` is `\t`"),
+    ];
+    check(&by_text, &cases).await;
 }
 
 #[tokio::test]

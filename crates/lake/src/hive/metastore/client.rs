@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,8 +16,8 @@ use thrift::protocol::TType;
 use tokio::time::{Instant, sleep};
 
 use super::locks::{
-    LOCK_SHARED_READ, OPERATION_INSERT, OPERATION_SELECT, OPERATION_UPDATE, fitting, locked_table, name_lock,
-    read_lock, table_lock,
+    LOCK_EXCL_WRITE, LOCK_SHARED_READ, LOCK_SHARED_WRITE, OPERATION_INSERT, OPERATION_SELECT, OPERATION_UPDATE,
+    fitting, locked_table, name_lock, read_lock, table_lock,
 };
 use super::name::TableName;
 use super::tables::{self, Table, TablePartition};
@@ -50,7 +50,7 @@ pub(super) struct Client {
     /// Whether the database has kept each sample character.
     pub(super) alphabet: Arc<tokio::sync::Mutex<BTreeMap<(NameUse, char), bool>>>,
     /// Whether the server has refused that kind of lock, which came with Hive 4.
-    pub(super) lacks_excl_write: Arc<AtomicBool>,
+    lacks_excl_write: Arc<AtomicBool>,
     pub(super) comparing: Arc<std::sync::Mutex<Comparing>>,
 }
 
@@ -69,7 +69,7 @@ impl Client {
         self.send(method, Resend::IfStale, arguments, read).await
     }
 
-    pub(super) async fn send<T: Send + 'static>(
+    async fn send<T: Send + 'static>(
         &self,
         method: &'static str,
         resend: Resend,
@@ -173,6 +173,12 @@ impl Client {
         let arguments = fields! { 1: &table.database, 2: &table.name, 3: Value::list(TType::String, names) };
         let read = |reply: Reply| reply.returned(|list| Some(list.as_list().to_vec()));
         self.call("get_partitions_by_names", arguments, read).await
+    }
+
+    /// Never sent twice: a second lock would queue behind someone who waits for the first.
+    async fn lock(&self, txn: i64, component: Value) -> Result<Lock> {
+        let request = fields! { 1: Value::list(TType::Struct, [component]), 2: txn, 3: &self.user, 4: "landfall" };
+        self.send("lock", Resend::Never, fields! { 1: request }, read_lock).await
     }
 }
 
@@ -338,7 +344,17 @@ impl Metastore for Client {
     }
 
     async fn lock_for_update(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
-        self.lock_out_updates(txn, table, is_partitioned).await
+        if !self.lacks_excl_write.load(Ordering::Relaxed) {
+            match self.lock(txn, table_lock(table, LOCK_EXCL_WRITE, OPERATION_UPDATE, is_partitioned)).await {
+                // A server takes a kind that it does not know for none.
+                Err(error) if error.to_string().contains("Required field 'type'") => {
+                    self.lacks_excl_write.store(true, Ordering::Relaxed);
+                }
+                outcome => return outcome,
+            }
+        }
+        // In Hive 3, two of these exclude each other.
+        self.lock(txn, table_lock(table, LOCK_SHARED_WRITE, OPERATION_UPDATE, is_partitioned)).await
     }
 
     async fn report_partitions(

@@ -1,15 +1,10 @@
 //! Requests for locks, on tables and on made-up names.
 
-use std::sync::atomic::Ordering;
-
 use landfall_core::error::{Error, Result};
 use landfall_net::fields;
-use landfall_net::thrift::Resend;
 use landfall_net::thrift::value::{Reply, Value};
-use thrift::protocol::TType;
 
 use super::Lock;
-use super::client::Client;
 use super::name::TableName;
 
 /// Lock names are not checked against the catalogue, so this database need not exist.
@@ -18,9 +13,9 @@ pub const NAMED_LOCKS_DATABASE: &str = "landfall_fence";
 const MAX_NAME_CHARS: usize = 128;
 
 pub const LOCK_SHARED_READ: i32 = 1;
-const LOCK_SHARED_WRITE: i32 = 2;
+pub const LOCK_SHARED_WRITE: i32 = 2;
 const LOCK_EXCLUSIVE: i32 = 3;
-const LOCK_EXCL_WRITE: i32 = 4;
+pub const LOCK_EXCL_WRITE: i32 = 4;
 const LEVEL_TABLE: i32 = 2;
 pub const OPERATION_SELECT: i32 = 1;
 pub const OPERATION_INSERT: i32 = 2;
@@ -28,28 +23,6 @@ pub const OPERATION_UPDATE: i32 = 3;
 const OPERATION_NO_TXN: i32 = 6;
 const LOCK_ACQUIRED: i64 = 1;
 const LOCK_WAITING: i64 = 2;
-
-impl Client {
-    /// Never sent twice: a second lock would queue behind someone who waits for the first.
-    pub(super) async fn lock(&self, txn: i64, component: Value) -> Result<Lock> {
-        let request = fields! { 1: Value::list(TType::Struct, [component]), 2: txn, 3: &self.user, 4: "landfall" };
-        self.send("lock", Resend::Never, fields! { 1: request }, read_lock).await
-    }
-
-    pub(super) async fn lock_out_updates(&self, txn: i64, table: &TableName, is_partitioned: bool) -> Result<Lock> {
-        if !self.lacks_excl_write.load(Ordering::Relaxed) {
-            match self.lock(txn, table_lock(table, LOCK_EXCL_WRITE, OPERATION_UPDATE, is_partitioned)).await {
-                // A server takes a kind that it does not know for none.
-                Err(error) if error.to_string().contains("Required field 'type'") => {
-                    self.lacks_excl_write.store(true, Ordering::Relaxed);
-                }
-                outcome => return outcome,
-            }
-        }
-        // In Hive 3, two of these exclude each other.
-        self.lock(txn, table_lock(table, LOCK_SHARED_WRITE, OPERATION_UPDATE, is_partitioned)).await
-    }
-}
 
 pub fn read_lock(reply: Reply) -> thrift::Result<Lock> {
     let (id, state, reason) = reply.returned(|lock| Some((lock.int(1)?, lock.int(2)?, lock.text(3))))?;
