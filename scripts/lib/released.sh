@@ -21,7 +21,7 @@ need_released() {
 # build_released BINARY: in a subshell, whose traps are its own.
 build_released() (
     if ! git cat-file -e "$RELEASED_COMMIT^{commit}" 2>/dev/null; then
-        echo "The upgrade suite builds the released commit ${RELEASED_COMMIT:0:7}, which this checkout does not have." >&2
+        echo "The upgrade suite and the benchmarks build the released commit ${RELEASED_COMMIT:0:7}, which this checkout does not have." >&2
         if [[ $(git rev-parse --is-shallow-repository 2>/dev/null) == true ]]; then
             echo "This is a shallow clone: run 'git fetch --unshallow', or set RELEASED_LANDFALL to that release's binary." >&2
         else

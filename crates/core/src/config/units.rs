@@ -26,7 +26,10 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, String> {
         // "128m" is 128 MiB to Hadoop and 128 MB to others, so the unit must be spelled out.
         match text.trim().parse() {
-            Ok(ByteSize(bytes @ 1..)) if text.trim_end().ends_with(['B', 'b']) => Ok(Self(bytes)),
+            Ok(ByteSize(bytes @ 1..)) if text.trim_end().ends_with(['B', 'b', 'i']) => Ok(Self(bytes)),
+            Ok(ByteSize(1..)) if text.trim_end().ends_with(char::is_alphabetic) => Err(format!(
+                "`{text}` could count in 1,000s or in 1,024s; spell the unit out, as in \"128 MB\" or \"128 MiB\""
+            )),
             _ => Err(format!(
                 "`{text}` is not a size; write it above zero and with a unit, such as \"128 MiB\" or \"500 kB\""
             )),
@@ -154,6 +157,7 @@ mod tests {
         for text in ["128 MiB", "128mib", " 0.125 GiB "] {
             assert_eq!(text.parse(), Ok(Size(134_217_728)), "{text}");
         }
+        assert_eq!("128Mi".parse(), Ok(Size::mib(128)));
         assert_eq!("128 MB".parse(), Ok(Size(128_000_000)));
         for text in ["128", "128m", "0 B", "-1 MiB", "10s", "1,5 MiB", ""] {
             assert!(text.parse::<Size>().is_err(), "{text}");

@@ -49,7 +49,7 @@ fn column(values: impl Array + 'static) -> Rows {
 }
 
 fn words(rng: &mut Rng, count: usize) -> Rows {
-    column(StringArray::from_iter_values((0..count).map(|_| format!("a word and {}", rng.u32(..100_000)))))
+    column(StringArray::from_iter_values((0..count).map(|_| format!("a word and {}", rng.u32(..1_000_000)))))
 }
 
 /// With a flush after every other batch.
@@ -250,6 +250,22 @@ fn a_time_that_a_file_cannot_hold_is_rejected() {
         let mut account = Account::default();
         assert_eq!(format(toml).screen(rows.clone(), &mut account).unwrap().len(), rows.len() - rejected.len());
         assert_eq!(Vec::from_iter(account.rejected.iter().map(|reject| reject.record)), rejected, "{toml}");
+    }
+}
+
+#[test]
+fn a_columnar_file_that_compresses_well_ends_near_its_size() {
+    for kind in ["orc", "parquet"] {
+        let (format, mut rng, limit) =
+            (format(&format!("type = '{kind}'\ncompression = 'zstd'")), Rng::with_seed(3), 1 << 20);
+        let mut rows = || column(StringArray::from_iter_values((0..3000).map(|_| format!("{:420x}", rng.u64(..)))));
+        let (mut encoder, mut length) = (format.encoder(&rows().columns.schema()).unwrap(), 0);
+        while encoder.size() < limit {
+            encoder.write(&rows(), Room { bytes: limit - encoder.size(), ..ALL }).unwrap();
+            length += encoder.take_bytes().len();
+        }
+        length += encoder.finish().unwrap().len();
+        assert!((800_000..1_300_000).contains(&length), "{kind}: {length}");
     }
 }
 

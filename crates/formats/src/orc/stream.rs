@@ -27,6 +27,8 @@ pub struct Stream {
     pub integers: Vec<i64>,
     pub bytes: Vec<u8>,
     compressed: Vec<u8>,
+    /// The length of what went into `compressed`.
+    settled: usize,
     /// For each row group, the numbers by which a reader seeks to its start.
     pub positions: Vec<Vec<u64>>,
 }
@@ -34,7 +36,17 @@ pub struct Stream {
 impl Stream {
     pub fn new(kind: Kind, form: Form, compression: Compression) -> Self {
         let (bits, integers, positions) = (BooleanBufferBuilder::new(0), Vec::new(), Vec::new());
-        Self { kind, form, compression, bits, integers, bytes: Vec::new(), compressed: Vec::new(), positions }
+        Self {
+            kind,
+            form,
+            compression,
+            bits,
+            integers,
+            bytes: Vec::new(),
+            compressed: Vec::new(),
+            settled: 0,
+            positions,
+        }
     }
 
     /// Works off what has piled up. The rest waits, so that small batches still make long runs and whole chunks.
@@ -47,6 +59,7 @@ impl Stream {
         let whole = self.bytes.len() - self.bytes.len() % CHUNK_BYTES;
         if whole > 0 {
             self.compression.compress(&self.bytes[..whole], &mut self.compressed);
+            self.settled += whole;
             self.bytes.drain(..whole);
             self.bytes.shrink_to(2 * CHUNK_BYTES);
         }
@@ -93,10 +106,10 @@ impl Stream {
         self.bits.capacity() / 8 + 8 * self.integers.capacity() + self.bytes.capacity() + self.compressed.len()
     }
 
-    /// Roughly its length in the file.
+    /// Roughly its length in the file. All bytes count alike, so that one ratio corrects it however many are compressed yet.
     pub fn estimate(&self) -> usize {
-        let waiting = self.integers.len() + self.bytes.len();
-        self.compressed.len() + if self.compression == Compression::None { waiting } else { waiting / 2 }
+        let length = self.settled + self.integers.len() + self.bytes.len();
+        if self.compression == Compression::None { length } else { length / 2 }
     }
 
     pub fn finish(mut self) -> Vec<u8> {

@@ -36,16 +36,18 @@ enum Column {
     Leaves(Vec<ArrowColumnWriter>),
 }
 
-/// The crate labels its dictionaries in a way that Impala reads only from version 4 on, so its columns get none.
+/// The crate labels its dictionaries in a way that Impala reads only from version 4 on, so its flat columns get none.
+/// Nested ones keep theirs, without which a list of tags is five times as large.
 pub fn for_impala_3(
     properties: WriterPropertiesBuilder,
     schema: &SchemaRef,
     stored: &SchemaDescriptor,
 ) -> WriterPropertiesBuilder {
     stored.columns().iter().enumerate().fold(properties, |properties, (leaf, column)| {
-        match Kind::of(schema.field(stored.get_column_root_idx(leaf)).data_type(), column.physical_type()) {
-            Some(_) => properties,
-            None => properties.set_column_dictionary_enabled(column.path().clone(), false),
+        let data_type = schema.field(stored.get_column_root_idx(leaf)).data_type();
+        match data_type.is_nested() || Kind::of(data_type, column.physical_type()).is_some() {
+            true => properties,
+            false => properties.set_column_dictionary_enabled(column.path().clone(), false),
         }
     })
 }

@@ -24,6 +24,8 @@ pub struct Keys<'a> {
     decoded: Option<(StringArray, Vec<Option<u32>>)>,
     /// Whether a key that the decoder has not read may be JSON or plain text.
     takes_text: bool,
+    /// Whether the user has said that a key is text, which is then a value even if it looks like JSON.
+    is_literal: bool,
     envelopes: Unwrapper,
 }
 
@@ -66,11 +68,23 @@ impl<'a> Keys<'a> {
         format: &'a ChangeFormat,
         decoder: Option<&(Arc<Key>, bool)>,
     ) -> Result<Self> {
-        let mut keys = Self { source, format, decoded: None, takes_text: true, envelopes: Unwrapper::default() };
+        let mut keys = Self {
+            source,
+            format,
+            decoded: None,
+            takes_text: true,
+            is_literal: false,
+            envelopes: Unwrapper::default(),
+        };
         if let Some((decoder, is_chosen)) = decoder {
             // A key that cannot be read is as none, which matters only to the records that need theirs.
             let (values, places) = decoder.read(source, &mut records.clone(), &mut Account::default()).await?;
             (keys.decoded, keys.takes_text) = (Some((as_text(&values)?, places)), !is_chosen);
+            let has_one_column = format.settings().primary_key.as_ref().is_some_and(|key| key.len() == 1);
+            keys.is_literal = *is_chosen
+                && *values.data_type() == DataType::Utf8
+                && has_one_column
+                && matches!(format, ChangeFormat::Upsert(_));
         }
         Ok(keys)
     }
@@ -82,7 +96,11 @@ impl<'a> Keys<'a> {
             let key = self.source.key(record).filter(|_| self.takes_text)?;
             str::from_utf8(framed_json(key).unwrap_or(key)).ok().filter(|text| !text.contains('\0'))
         })?;
-        work(self.envelopes.unwrap(text, None))
+        work(if self.is_literal {
+            Unwrapped { schema: None, payload: Some(text) }
+        } else {
+            self.envelopes.unwrap(text, None)
+        })
     }
 
     /// The names of the key's fields, if it has any.
@@ -96,10 +114,13 @@ impl<'a> Keys<'a> {
 
     /// Whether the key is just the usual spelling of the values that `row` has, so that reading it would tell nothing new.
     pub fn spells(&mut self, record: u32, columns: &[KeyColumn<'_>], row: usize) -> bool {
+        let is_literal = self.is_literal;
         let spells = |key: Unwrapped<'_>| {
             let mut rest = key.payload.filter(|_| key.schema.is_none())?;
             if matches!(columns, [only] if only.plain_value(row) == Some(rest)) {
                 return Some(true);
+            } else if is_literal {
+                return None;
             }
             for (index, column) in columns.iter().enumerate() {
                 let (opening, quote) = (if index == 0 { "{\"" } else { ",\"" }, if column.is_text { "\"" } else { "" });
@@ -113,17 +134,18 @@ impl<'a> Keys<'a> {
 
     /// `None` unless the key has a value for each of `columns`. One without fields is the value of the only column.
     pub fn row(&mut self, record: u32, columns: &[String]) -> Option<KeyRow> {
-        let format = self.format;
+        let (format, is_literal) = (self.format, self.is_literal);
         self.with(record, |Unwrapped { schema, payload }| {
             let payload = payload.filter(|_| !columns.is_empty())?;
-            if let Some(fields) = fields(payload, format) {
+            if let Some(fields) = fields(payload, format).filter(|_| !is_literal) {
                 return Some(KeyRow { json: fields.only(columns)?.spell(), schema, is_plain: false });
             }
             let ([column], ChangeFormat::Upsert(_)) = (columns, format) else { return None };
             // In a column of text, the spaces around a number belong to the key.
             let is_number = |key: &Value| key.is_i64() && payload.trim() == payload;
             let is_json = serde_json::from_str::<Value>(payload).is_ok_and(|key| is_number(&key) || key.is_string());
-            let value = if is_json { Cow::Borrowed(payload) } else { Value::from(payload).to_string().into() };
+            let value =
+                if is_json && !is_literal { Cow::Borrowed(payload) } else { Value::from(payload).to_string().into() };
             Some(KeyRow { json: Object(vec![(column.into(), &value)]).spell(), schema: None, is_plain: true })
         })
     }

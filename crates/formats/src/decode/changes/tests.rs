@@ -13,15 +13,21 @@ struct Spout {
     changes: ChangeFormat,
     format: InputFormat,
     schema: Option<String>,
+    key_format: Option<InputFormat>,
     registry: Option<RegistryConfig>,
 }
 
 const LISTED: &str = "format = 'json'\nschema = 'id INT, a STRING, b STRING'\n";
 
 fn reader(toml: &str) -> Result<ChangeReader> {
-    let Spout { changes, format, schema, registry } = parse(toml)?;
-    let shape =
-        Shape { schema: schema.as_deref(), registry: registry.as_ref(), skips_tombstones: true, ..Shape::default() };
+    let Spout { changes, format, schema, key_format, registry } = parse(toml)?;
+    let shape = Shape {
+        schema: schema.as_deref(),
+        key_format: key_format.as_ref(),
+        registry: registry.as_ref(),
+        skips_tombstones: true,
+        ..Shape::default()
+    };
     ChangeReader::plan(&changes, &format, &shape, Named { before: true, primary_key: true })
 }
 
@@ -230,12 +236,21 @@ async fn upserts() {
     .await;
     let by_text = format!("{}{}", LISTED.replace("json", "csv"), changes.replace("'id'", "'a'"));
     let cases = [
-        (" 7", "1, 7,y", "Upsert 1  7 y"),
+        (" 7", r#"1," 7",y"#, "Upsert 1  7 y"),
         (" 7", "", "Delete -  7 -"),
         // A tombstone with this key would delete another row.
         (r#"{"a":"\t"}"#, r"1,\t,y", r"the record's key is `\t`, but its `a` is `\t`"),
     ];
     check(&by_text, &cases).await;
+    let literal = [
+        (r#""q""#, "", r#"Delete - "q" -"#),
+        (r#"{"a":"x"}"#, "", r#"Delete - {"a":"x"} -"#),
+        ("null", "", "Delete - null -"),
+        (r#"{"a":"x"}"#, "1,x,y", r#"the record's key is `{"a":"x"}`, but its `a` is `x`"#),
+        ("x", "1,x,y", "Upsert 1 x y"),
+    ];
+    check(&format!("key_format = 'text'\n{by_text}"), &literal).await;
+    check(&format!("key_format = 'text'\n{LISTED}{changes}"), &[("7", "", "Delete 7 - -")]).await;
 }
 
 #[tokio::test]
