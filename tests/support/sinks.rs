@@ -232,6 +232,8 @@ impl Sink {
                 let mut orphans = self.iceberg_table(pipeline).unwrap().orphans();
                 // Java leaves manifests of its own behind when it loses a race.
                 orphans.retain(|path| !path.ends_with(".avro") || path.contains("/landfall-"));
+                // The first version of a table that a killed process never got to create cannot be told from a renamed table's.
+                orphans.retain(|path| !path.contains("/metadata/00000-"));
                 assert_eq!(orphans, none);
                 assert_eq!(s3::uploads(&Store::S3.path(pipeline, &self.name())), []);
             }
