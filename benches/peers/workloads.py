@@ -79,6 +79,7 @@ WORKLOADS = (
             landfall(pipeline("wordcount"), records.sentences, 16 * MILLION),
             SPARK.on(records.sentences, 16 * MILLION),
             FLINK.on(records.sentences, 16 * MILLION),
+            released(pipeline("wordcount"), records.sentences, 16 * MILLION, by_default=False),
         ),
     ),
     Workload(
@@ -99,6 +100,7 @@ WORKLOADS = (
             landfall(pipeline("json"), records.edits, 4 * MILLION),
             FLINK.on(records.edits, 4 * MILLION),
             SPARK.on(records.edits, 4 * MILLION, by_default=False),
+            released(pipeline("json"), records.edits, 4 * MILLION, by_default=False),
         ),
     ),
     Workload(
@@ -108,6 +110,7 @@ WORKLOADS = (
         (
             landfall(pipeline("running-count"), records.sentences, 16 * MILLION),
             FLINK.on(records.sentences, 16 * MILLION),
+            released(pipeline("running-count"), records.sentences, 16 * MILLION, by_default=False),
         ),
         digests.count_of_each_word,
     ),
