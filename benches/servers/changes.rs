@@ -43,10 +43,10 @@ pub fn per_second() {
         };
         source.snapshot();
         report(&source, "snapshot", rows, &[]);
-        // It reads the index, so the rates leave its cost out.
-        source.change(1, 0.0);
-        let idle = report(&source, "one change", 1, &[]);
         for (work, hot_share) in [("uniform keys", 0.0), ("hot keys", 0.9)] {
+            // It reads the index, so the rates leave its cost out. That cost grows with the changes before it.
+            source.change(1, 0.0);
+            let idle = report(&source, "one change", 1, &[]);
             source.change(changes, hot_share);
             report(&source, work, changes, &idle);
         }
@@ -74,7 +74,9 @@ struct Source {
 
 impl Source {
     fn new(rows: u64) -> Self {
-        let (pipeline, producer) = (Pipeline::new(4), kafka::producer(&[("compression.type", "lz4")]));
+        let pipeline = Pipeline::new(4);
+        // The producer outlives the topic, and must not make it again.
+        let producer = kafka::producer(&[("compression.type", "lz4"), ("allow.auto.create.topics", "false")]);
         sandbox::sql(&pipeline.fill(HIVE_TABLE));
         Self { pipeline, producer, versions: vec![0; rows as usize], sent: 0, random: Rng::with_seed(1) }
     }
