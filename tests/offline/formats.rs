@@ -104,7 +104,7 @@ fn a_lookup_reads_a_local_file() {
         ("cache = '1s'", "bolts[0].key_column: this key is required with `file`"),
         ("family = 'f'", "bolts[0].family: it applies only with `table`"),
         ("table = 't'", "bolts[0].table: set either `table`, for HBase, or `file`"),
-        ("key_column = 'id'", "the header `Rate;Code` has no column `id`"),
+        ("key_column = 'id'", "the header `Rate;Code`, split at \";\": it has no field `id`"),
     ] {
         let outcome = lookup(keys);
         assert!(outcome.complaint().contains(complaint), "{}", outcome.err);

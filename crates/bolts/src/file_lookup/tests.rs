@@ -62,8 +62,8 @@ async fn a_file_that_cannot_be_used_says_why() {
     for (versions, why) in [
         (&[][..], "there is no such file"),
         (&["\n"], "it is empty"),
-        (&["1,Ann"], "the header `1,Ann` has no column `id`, if its delimiter is \",\""),
-        (&["id,name,name\n1,Ann,Amy"], "the header `id,name,name` does not name each column once"),
+        (&["1,Ann"], "the header `1,Ann`, split at \",\": it has no field `id`"),
+        (&["id,name,name\n1,Ann,Amy"], "the header `id,name,name`, split at \",\": `name` is named twice"),
         (&["\u{feff}\r\n"], "it is empty"),
         (&["[{\"key\": 1, \"name\": \"Ann\"}]"], "none of its rows has a `id`"),
         (&["{\"name\": \"export\", \"rows\": [{\"id\": 1}]}"], "none of its rows has a `id`"),
@@ -88,13 +88,12 @@ async fn a_change_counts_once_the_file_has_settled_and_the_cache_is_over() {
 
 #[test]
 fn a_key_of_the_spouts_format_that_would_do_nothing_is_refused() {
-    let check = |toml: &str| parse::<ReferenceFormat>(toml).unwrap().check("id INT");
-    assert!(check("type = 'csv'\ndelimiter = ';'").and(check("type = 'json'")).is_ok());
+    assert!(parse::<ReferenceFormat>("type = 'csv'\ndelimiter = ';'").unwrap().check("id INT").is_ok());
     for (kind, key, value) in
-        [("csv", "header", "'id'"), ("csv", "other_headers", "'reject'"), ("json", "max_fields", "5")]
+        [("csv", "header", "'id'"), ("csv", "other_headers", "'stop'"), ("json", "max_fields", "500")]
     {
-        let error = check(&format!("type = '{kind}'\n{key} = {value}")).unwrap_err().to_string();
-        assert!(error.starts_with(&format!("format.{key}: it does not apply to a lookup")), "{error}");
+        let error = parse::<ReferenceFormat>(&format!("type = '{kind}'\n{key} = {value}")).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("{key}: unknown key")), "{error}");
     }
 }
 

@@ -91,10 +91,8 @@ impl CsvDecoder {
         let dialect = self.dialect();
         match Header::new(Header::names(line, dialect)?, row) {
             Ok(header) => Ok(Some(header)),
-            Err(_) if self.takes_only_files => {
-                let names = Header::names(line, dialect)?;
-                let lacked = row.children().iter().find(|column| !names.contains(&column.name().to_lowercase()));
-                Err(lacked.map_or_else(|| unusable(line), |column| lacking(line, column.name(), dialect)))
+            Err(error) if self.takes_only_files => {
+                Err(Fault::new(format_args!("the header `{}`, split at {:?}: {error}", excerpt(line), self.delimiter)))
             }
             Err(_) if self.header.is(line, dialect, &mut String::new()) => {
                 Ok(Header::new(self.header.names.clone(), row).ok())
@@ -165,13 +163,6 @@ fn advise_on_comma(text: &str, column: &Column) -> Option<Fault> {
 fn unusable(header: &str) -> Fault {
     Fault::new(format_args!(
         "the header `{}` does not name each column once, or has another delimiter",
-        excerpt(header)
-    ))
-}
-
-fn lacking(header: &str, name: &str, Dialect { delimiter, .. }: Dialect<'_>) -> Fault {
-    Fault::new(format_args!(
-        "the header `{}` has no column `{name}`, if its delimiter is {delimiter:?}",
         excerpt(header)
     ))
 }

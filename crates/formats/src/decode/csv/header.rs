@@ -1,6 +1,6 @@
 //! Which cell goes into which column, and how a header is told from a row.
 
-use landfall_core::error::{Error, Locate, Result};
+use landfall_core::error::{Error, Result};
 
 use super::split::Dialect;
 use crate::decode::column::Column;
@@ -23,15 +23,15 @@ impl Header {
         Ok(names.iter().map(|name| name.trim().to_lowercase()).collect())
     }
 
-    /// Each member of `row` must be named once. An error starts with the key at fault.
+    /// Each member of `row` must be named once.
     pub fn new(names: Vec<String>, row: &Column) -> Result<Self> {
         let columns = row.children();
-        pick(columns, &Vec::from_iter(names.iter().map(String::as_str)), "`format.header`").at("schema")?;
+        pick(columns, &Vec::from_iter(names.iter().map(String::as_str)), "it")?;
         let targets: Vec<Option<usize>> = names.iter().map(|name| row.find(name)).collect();
         let mut seen = vec![false; columns.len()];
         if let Some(&twice) = targets.iter().flatten().find(|&&target| std::mem::replace(&mut seen[target], true)) {
             let name = columns[twice].name();
-            return Err(Error::setup(format_args!("format.header: `{name}` is named twice; rename one")));
+            return Err(Error::setup(format_args!("`{name}` is named twice; rename one")));
         }
         Ok(Self { by_name: Names::new(names.iter().map(String::as_str)), names, targets })
     }

@@ -11,7 +11,7 @@ mod tests;
 use landfall_core::error::{Error, Locate, Result};
 
 use self::decoder::CsvDecoder;
-pub use self::format::{CsvFormat, OtherHeaders, stated_delimiter};
+pub use self::format::{CsvFormat, ExtraColumns, MissingColumns, stated_delimiter};
 use self::header::Header;
 use self::split::Dialect;
 use super::Shape;
@@ -36,7 +36,7 @@ impl CsvFormat {
             Some(header) => Header::names(header, dialect).map_err(Error::setup).at("format.header")?,
             None => table.values.children().iter().map(|column| column.name().to_lowercase()).collect(),
         };
-        let header = Header::new(names, &table.values)?;
+        let header = Header::new(names, &table.values).at("format.header")?;
         Ok(CsvDecoder { table, format: self.clone(), delimiter, quote, header, nulls, takes_only_files: false })
     }
 }

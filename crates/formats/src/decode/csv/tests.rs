@@ -122,7 +122,7 @@ fn a_decimal_comma_is_stated() {
 #[test]
 fn mistakes_name_their_key() {
     for (settings, start) in [
-        ("header = 'id,names,sum'", "schema: `format.header` has no field `name`; did you mean `names`?"),
+        ("header = 'id,names,sum'", "format.header: it has no field `name`; did you mean `names`?"),
         ("header = 'id,name,sum,ID'", "format.header: `id` is named twice"),
         ("header = '\"id'", "format.header: the quote of"),
         ("delimiter = 'tab'", "format.delimiter: `tab` is not a delimiter"),

@@ -14,11 +14,11 @@ use crate::decode::charset::Charset;
 pub struct JsonFormat {
     /// Of the key and the value: UTF-8, or another label of the WHATWG Encoding Standard, such as `windows-1252`,
     /// `utf-16le` or `shift_jis`. Bytes that are invalid in it make a dead letter.
-    pub(super) encoding: Charset,
+    pub(in crate::decode) encoding: Charset,
     /// What a string holds in a DECIMAL column, unless the record has a schema that says so.
-    pub(super) decimal_format: DecimalFormat,
+    pub(in crate::decode) decimal_format: DecimalFormat,
     /// What becomes of an object that has fields, but none that `schema` lists.
-    pub(super) other_objects: OtherObjects,
+    pub(in crate::decode) other_objects: OtherObjects,
     /// Without `schema`, the most fields that one topic gets columns for, nested members included.
     pub(in crate::decode) max_fields: NonZeroU16,
 }

@@ -26,12 +26,12 @@ use async_trait::async_trait;
 use landfall_core::error::Result;
 use landfall_core::record::{Account, RawBatch, Rows};
 
-use self::decimals::DecimalFormat;
+pub(super) use self::decimals::DecimalFormat;
 pub use self::format::JsonFormat;
 use self::object::ObjectReader;
 use self::open::OpenSchemas;
 pub(super) use self::reader::JsonReader;
-use self::unlisted::OtherObjects;
+pub(super) use self::unlisted::OtherObjects;
 use super::charset::Charset;
 use super::table::Table;
 use super::time::ValueFormats;
