@@ -62,7 +62,7 @@ fn lake() {
 #[ignore = "long: scripts/chaos --minutes N"]
 fn long() {
     let storm = as_asked(&SERVERS);
-    if !storm.has_aggregate {
+    if is_light() {
         return storm.weather(&[]);
     }
     // One group cannot keep the positions of all these sinks and their letters.
@@ -80,12 +80,18 @@ fn network() {
 
 /// By the options of `scripts/chaos`.
 fn as_asked(servers: &'static [&'static str]) -> Storm {
-    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (processes, partitions) = (setting("CHAOS_PROCESSES", 3) as usize, setting("CHAOS_PARTITIONS", 6) as i32);
     let length = Duration::from_secs(60 * setting("CHAOS_MINUTES", 4));
-    let is_light = setting("CHAOS_LIGHT", 0) > 0;
-    let sinks = if is_light { LIGHT.into() } else { Sink::ALL.into() };
-    Storm { length, processes, partitions, servers, sinks, has_aggregate: !is_light }
+    let sinks = if is_light() { LIGHT.into() } else { Sink::ALL.into() };
+    Storm { length, processes, partitions, servers, sinks, has_aggregate: !is_light() }
+}
+
+fn is_light() -> bool {
+    setting("CHAOS_LIGHT", 0) > 0
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// Topics and fields appear while it goes on.

@@ -101,12 +101,12 @@ fn the_registry_solr_smtp_and_webhooks_take_the_same_table() {
     }
 }
 
-fn cluster(host: &str, tls: &str) -> Pipeline {
+fn cluster(host: &str, [kafka, hbase, hive]: [&str; 3]) -> Pipeline {
     let pipeline = pipeline(&[Sink::HBase, Sink::Hive], &[KEYTAB, HDFS, HBASE, HIVE]);
     pipeline.overlay(&fill(&format!(
-        "kafka = {{ brokers = '{host}:$9094', tls = {{ {tls} }}, sasl = {{ mechanism = 'plain', user = 'landfall', password = 'landfall-secret' }} }}
-         hbase = {{ thrift = '{host}:$9390', server_principal = 'hbase/localhost', tls = {{ {tls} }} }}
-         hive = {{ metastore = '{host}:$9085', server_principal = 'hive/localhost', tls = {{ {tls} }} }}"
+        "kafka = {{ brokers = '{host}:$9094', tls = {{ {kafka} }}, sasl = {{ mechanism = 'plain', user = 'landfall', password = 'landfall-secret' }} }}
+         hbase = {{ thrift = '{host}:$9390', server_principal = 'hbase/localhost', tls = {{ {hbase} }} }}
+         hive = {{ metastore = '{host}:$9085', server_principal = 'hive/localhost', tls = {{ {hive} }} }}"
     )));
     pipeline
 }
@@ -115,11 +115,17 @@ fn cluster(host: &str, tls: &str) -> Pipeline {
 fn kafka_the_gateway_and_the_metastore_must_show_a_trusted_certificate() {
     let untrusted = ["SSL handshake failed", "certificate verify failed", "check `hbase.tls`", "check `hive.tls`"];
     assert_refused([
-        (cluster("localhost", ""), &untrusted),
-        (cluster("127.0.0.1", CA), &[&untrusted[..], &["IP address mismatch"]].concat()),
-        (cluster("localhost", "ca_file = '$CLIENT/landfall.keytab'"), &[".tls.ca_file: ", "no certificate in PEM"]),
-        (cluster("localhost", &IDENTITY.replace("landfall.key", "guest.key")), &[".tls.key_file: ", "is not the key"]),
+        (cluster("localhost", [""; 3]), &untrusted),
+        (cluster("127.0.0.1", [CA; 3]), &[&untrusted[..], &["IP address mismatch"]].concat()),
     ]);
-    cluster("localhost", CA).ok("check");
-    cluster("127.0.0.1", "verify = false").ok("check");
+    let (no_ca, other_key) = ("ca_file = '$CLIENT/landfall.keytab'", IDENTITY.replace("landfall.key", "guest.key"));
+    for (at_fault, server) in ["kafka", "hbase", "hive"].into_iter().enumerate() {
+        let with = |tls| cluster("localhost", [0, 1, 2].map(|place| if place == at_fault { tls } else { CA }));
+        assert_refused([
+            (with(no_ca), &[&format!("{server}.tls.ca_file: "), "no certificate in PEM"]),
+            (with(&other_key), &[&format!("{server}.tls.key_file: "), "is not the key"]),
+        ]);
+    }
+    cluster("localhost", [CA; 3]).ok("check");
+    cluster("127.0.0.1", ["verify = false"; 3]).ok("check");
 }
