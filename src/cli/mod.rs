@@ -183,7 +183,7 @@ impl Command {
     }
 
     fn start(self) -> Result<()> {
-        // Workers have runtimes of their own. This one serves signals and the HDFS client's sockets.
+        // Workers and the HDFS client have runtimes of their own. This one serves signals and the HTTP routes.
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Error::halt)?;
         let outcome = runtime.block_on(self.execute());
         runtime.shutdown_background();

@@ -120,7 +120,8 @@ impl Column {
 
     #[inline(always)]
     pub(super) fn push_fixed<T: ArrowNativeType>(&mut self, value: T) {
-        self.data.extend_from_slice(value.to_byte_slice());
+        // `extend_from_slice` would call `memcpy`, even for four bytes.
+        self.data.extend(value.to_byte_slice().iter().copied());
         self.valid.push(true);
     }
 

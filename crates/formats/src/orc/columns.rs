@@ -108,17 +108,36 @@ impl Columns {
             self.file[id].merge(&stripe);
         }
         let index_length = (output.len() - start) as u64;
-        output.reserve_exact(data.iter().map(|(.., bytes)| bytes.len()).sum::<usize>() + FOOTER_ROOM);
+        let mut parts = vec![std::mem::take(output)];
         for (id, kind, bytes) in data {
             describe(id, kind, bytes.len());
-            output.extend(bytes);
+            parts.push(bytes);
         }
+        *output = join(parts);
         Stripe { index_length, footer, statistics }
     }
 
     pub fn file_statistics(&self) -> Vec<proto::ColumnStatistics> {
         self.file.iter().zip(&self.types).map(|(statistics, orc_type)| statistics.to_proto(orc_type)).collect()
     }
+}
+
+/// Joins them in the memory of the longest, since a fresh page costs more than moving its bytes.
+fn join(mut parts: Vec<Vec<u8>>) -> Vec<u8> {
+    let Some(longest) = (0..parts.len()).max_by_key(|&place| parts[place].len()) else { return Vec::new() };
+    let length = |parts: &[Vec<u8>]| parts.iter().map(Vec::len).sum::<usize>();
+    let mut joined = std::mem::take(&mut parts[longest]);
+    let (own, before, after) = (joined.len(), length(&parts[..longest]), parts.split_off(longest));
+    joined.reserve_exact(before + length(&after) + FOOTER_ROOM);
+    joined.resize(before + own, 0);
+    joined.copy_within(..own, before);
+    let mut start = 0;
+    for part in parts {
+        joined[start..start + part.len()].copy_from_slice(&part);
+        start += part.len();
+    }
+    after.into_iter().for_each(|part| joined.extend(part));
+    joined
 }
 
 /// Without the ids of its subtypes.

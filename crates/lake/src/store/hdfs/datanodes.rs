@@ -26,8 +26,8 @@ pub struct DeadDataNodes {
 }
 
 impl DeadDataNodes {
-    pub fn new(uses_host_names: bool) -> Self {
-        Self { by_address: Arc::default(), uses_host_names, runtime: Handle::current() }
+    pub fn new(uses_host_names: bool, runtime: Handle) -> Self {
+        Self { by_address: Arc::default(), uses_host_names, runtime }
     }
 
     pub fn all(&self) -> Vec<DataNode> {

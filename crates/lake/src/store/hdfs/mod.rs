@@ -10,6 +10,7 @@ mod namenodes;
 mod place;
 mod properties;
 mod rpc;
+mod runtime;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -38,8 +39,6 @@ use super::rights::trial_near;
 
 /// Connects on demand. Without the section, Hadoop's own files may stand in for it, and what is wrong with those
 /// matters only to a pipeline that needs HDFS.
-///
-/// The client's background tasks run on the calling runtime, which must outlive it.
 pub fn connect(section: Option<&HdfsConfig>) -> Result<Client<dyn FileSystem>> {
     section.map_or_else(|| Ok(client(HdfsConfig::default())), |config| client(config.clone()).map(Ok))
 }
@@ -85,7 +84,7 @@ fn client(config: HdfsConfig) -> Client<dyn FileSystem> {
         let service = NameService {
             url: format!("hdfs://{authority}"),
             namenodes: NameNodes::new(&addresses, config).at("hdfs")?,
-            dead_datanodes: DeadDataNodes::new(uses_host_names),
+            dead_datanodes: DeadDataNodes::new(uses_host_names, runtime::handle()?.clone()),
             open_paths: Default::default(),
         };
         services.insert(authority.to_owned(), Arc::new(service));

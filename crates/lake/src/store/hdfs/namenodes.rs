@@ -21,6 +21,7 @@ use tokio::runtime::Handle;
 use super::config::HdfsConfig;
 use super::properties;
 use super::rpc::Rpc;
+use super::runtime;
 
 pub const ERASURE_CODED: &str = "it is erasure-coded, so it cannot be synced; leave `sync` out, or run `hdfs ec -setPolicy -replicate` on the folder";
 /// The site files are in the properties already.
@@ -39,7 +40,8 @@ pub struct NameNode {
 
 impl NameNode {
     fn new(address: &str, config: &Arc<Configuration>) -> Result<Arc<Self>> {
-        let builder = ClientBuilder::new().with_url(format!("hdfs://{address}")).with_io_runtime(Handle::current());
+        let runtime = runtime::handle()?;
+        let builder = ClientBuilder::new().with_url(format!("hdfs://{address}")).with_io_runtime(runtime.clone());
         let client = builder.with_config_dir(NO_FOLDER).with_config(config.iter()).build();
         let client = client.map_err(|error| match error {
             HdfsError::InvalidArgument(why) if why.contains("configuration") => Error::setup(why),
@@ -52,7 +54,7 @@ impl NameNode {
         let lease_holder = name.ok_or_else(|| Error::halt("internal error: the HDFS client has no name"))?.to_owned();
         Ok(Arc::new(Self {
             client,
-            rpc: Rpc::new(address, config.clone(), Handle::current()),
+            rpc: Rpc::new(address, config.clone(), runtime.clone()),
             lease_holder,
             is_spent: AtomicBool::new(false),
         }))
@@ -66,7 +68,6 @@ pub struct NameNodes {
     config: Arc<Configuration>,
     pub is_kerberized: bool,
     timeout: Duration,
-    runtime: Handle,
 }
 
 impl NameNodes {
@@ -81,7 +82,6 @@ impl NameNodes {
             config,
             is_kerberized: properties::is_kerberized(section),
             timeout: section.timeout.0,
-            runtime: Handle::current(),
         })
     }
 
@@ -135,7 +135,7 @@ impl NameNodes {
     /// Logging in asks the KDC on the calling thread, so that is not a worker's.
     async fn try_out(&self, make: impl FnOnce() -> Result<Arc<NameNode>> + Send + 'static) -> Result<Arc<NameNode>> {
         let (is_kerberized, timeout) = (self.is_kerberized, self.timeout);
-        let greeting = self.runtime.spawn_blocking(move || {
+        let greeting = runtime::handle()?.spawn_blocking(move || {
             if is_kerberized {
                 kerberos::log_in()?;
             }
