@@ -210,6 +210,11 @@ impl Flow {
         all.filter(move |(_, reject)| records.contains(&reject.record))
     }
 
+    /// Whether none of `nodes` has rejected anything, of those that have run.
+    pub fn passes_all(&self, nodes: &[usize]) -> bool {
+        nodes.iter().filter_map(|&node| self.steps[node].get()).all(|step| step.account.rejected.is_empty())
+    }
+
     /// The first record in `span` after which the spout would misread the next ones.
     pub fn barrier(&self, span: &Range<i64>) -> Option<&Reject> {
         let (account, records) = (&self.steps[0].get()?.account, self.source.records_in(span));

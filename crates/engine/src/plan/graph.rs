@@ -109,7 +109,11 @@ impl Plan {
 
     /// The node and all that its rows pass through.
     pub fn path(&self, node: usize) -> Vec<usize> {
-        std::iter::successors(Some(node), |&node| self.nodes[node].input).collect()
+        self.upstream_from(node).collect()
+    }
+
+    fn upstream_from(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| self.nodes[node].input)
     }
 
     /// The nodes and all that their rows pass through, ascending.
@@ -119,7 +123,7 @@ impl Plan {
 
     /// Whether the node is an async bolt, or behind one.
     pub fn is_async(&self, node: usize) -> bool {
-        !self.async_part(&self.path(node)).is_empty()
+        self.upstream_from(node).any(|node| self.nodes[node].async_bolt().is_some())
     }
 
     /// The start of a `path`, as far as its first async bolt.
@@ -143,7 +147,7 @@ impl Plan {
 
     /// The stateful bolt whose results a node's rows come from, unless they come from the spout.
     pub fn feeder(&self, node: usize) -> Option<&Stateful> {
-        self.path(node).into_iter().find_map(|node| self.stateful.iter().find(|bolt| bolt.output == node))
+        self.upstream_from(node).find_map(|node| self.stateful.iter().find(|bolt| bolt.output == node))
     }
 
     /// The sinks whose `feeder` this is.

@@ -282,6 +282,9 @@ impl<'a> Dispatcher<'a> {
                     continue;
                 }
                 (Feed::Rows { path }, None) => flow.step(path[0]).rows.clone(),
+                (Feed::StageRejects { nodes } | Feed::SinkRejects { path: nodes }, None) if flow.passes_all(nodes) => {
+                    Vec::new()
+                }
                 (Feed::StageRejects { nodes }, None) => vec![self.letters.of_stage(&flow, nodes, cursor..to)?],
                 (Feed::SinkRejects { path }, None) => vec![self.letters.of_sink(&flow, path, cursor..to)?],
             };

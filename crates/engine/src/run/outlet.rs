@@ -18,11 +18,12 @@ pub enum Outlet<'a> {
 }
 
 impl Outlet<'_> {
-    fn writers(&self) -> Vec<&dyn Writer> {
-        match self {
-            Self::One(writer, _) => Vec::from_iter(writer.as_deref()),
-            Self::Tables(tables) => tables.writers().collect(),
-        }
+    fn writers(&self) -> impl Iterator<Item = &dyn Writer> {
+        let (one, tables) = match self {
+            Self::One(writer, _) => (writer.as_deref(), None),
+            Self::Tables(tables) => (None, Some(tables.writers())),
+        };
+        one.into_iter().chain(tables.into_iter().flatten())
     }
 
     pub fn writers_mut(&mut self) -> Vec<&mut Box<dyn Writer>> {
@@ -41,25 +42,24 @@ impl Outlet<'_> {
     }
 
     pub fn is_full(&self) -> bool {
-        matches!(self, Self::Tables(tables) if tables.holds_too_much())
-            || self.writers().into_iter().any(Writer::is_full)
+        matches!(self, Self::Tables(tables) if tables.holds_too_much()) || self.writers().any(Writer::is_full)
     }
 
     pub fn is_clean(&self) -> bool {
-        self.writers().into_iter().all(Writer::is_clean)
+        self.writers().all(Writer::is_clean)
     }
 
     /// The shortest of its writers'.
     pub fn interval(&self) -> Option<Duration> {
-        self.writers().into_iter().map(Writer::interval).min()
+        self.writers().map(Writer::interval).min()
     }
 
     pub fn due(&self) -> Option<Due> {
-        self.writers().into_iter().filter_map(Writer::due).min()
+        self.writers().filter_map(Writer::due).min()
     }
 
     pub fn waits(&self) -> Vec<Wait> {
-        self.writers().into_iter().filter(|writer| !writer.is_clean()).filter_map(Writer::wait).collect()
+        self.writers().filter(|writer| !writer.is_clean()).filter_map(Writer::wait).collect()
     }
 
     pub fn table_names(&self) -> Vec<String> {
@@ -101,7 +101,7 @@ impl Outlet<'_> {
 
     /// All is saved by now, so a failure is only logged.
     pub async fn close(&self, kind: CommitKind) {
-        let outcomes = futures::future::join_all(self.writers().into_iter().map(|writer| writer.close(kind))).await;
+        let outcomes = futures::future::join_all(self.writers().map(|writer| writer.close(kind))).await;
         outcomes.into_iter().filter_map(Result::err).for_each(|error| tracing::debug!("{error}"));
     }
 }
@@ -110,7 +110,7 @@ impl Outlet<'_> {
 /// others begin.
 pub fn first_run(rows: &[Rows], span: &Range<i64>) -> Option<(usize, i64)> {
     let start = |(index, rows): (usize, &Rows)| rows.range_within(span).next().map(|first| (rows.offset(first), index));
-    let mut starts = Vec::from_iter(rows.iter().enumerate().filter_map(start));
-    starts.sort_unstable();
-    Some((starts.first()?.1, starts.get(1).map_or(span.end, |&(offset, _)| offset)))
+    let starts = rows.iter().enumerate().filter_map(start);
+    let (_, first) = starts.clone().min()?;
+    Some((first, starts.filter(|&(_, index)| index != first).min().map_or(span.end, |(offset, _)| offset)))
 }

@@ -52,7 +52,7 @@ impl<S: Stripes> FileEncoder for Columnar<S> {
         while taken < rows.len() {
             let fitting = (limit.saturating_sub(self.size()) / row_bytes).min(room.records - taken as u64);
             let end = rows.end_of_record(taken + fitting.clamp(1, (rows.len() - taken) as u64) as usize - 1);
-            self.stripes.write(&rows.columns.slice(taken, end - taken))?;
+            self.stripes.write(&rows.slice(taken..end).columns)?;
             if self.open_footer == 0 {
                 self.open_footer = rows.columns.schema_ref().flattened_fields().len() * FOOTER_BYTES;
             }

@@ -1,9 +1,9 @@
 //! The bucket files of a delta and of a delete delta in a Hive full-ACID table.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, Int32Array, Int64Array, RecordBatch, StructArray};
-use arrow::datatypes::{Field, Fields, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use landfall_core::error::Result;
 
 use super::Writer;
@@ -56,13 +56,13 @@ impl AcidWriter {
         stripe_bytes: usize,
     ) -> Result<Self> {
         let bucket = BUCKET_CODEC | i32::from(bucket) << 16;
-        let schema = inserts(StructArray::new_null(members(row), 0), write_id, bucket, 0)?.schema();
-        Ok(Self { writer: Writer::new(&schema, compression, stripe_bytes)?, write_id, bucket, rows: 0 })
+        let writer = Writer::new(&Schema::new(event_fields(members(row))), compression, stripe_bytes)?;
+        Ok(Self { writer, write_id, bucket, rows: 0 })
     }
 
     /// Columns match the schema by position and type; their names do not count.
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.writer.write(&inserts(rows.clone().into(), self.write_id, self.bucket, self.rows)?)?;
+        self.writer.write_struct(&inserts(rows.clone().into(), self.write_id, self.bucket, self.rows)?)?;
         self.rows += rows.num_rows() as i64;
         Ok(())
     }
@@ -96,8 +96,8 @@ pub fn delete_file(
         ];
         events(OPERATION_DELETE, original, write_id, nulls.slice(0, ids.len()))
     };
-    let mut writer = Writer::new(&deletes(&[])?.schema(), compression, stripe_bytes)?;
-    ids.chunks(DELETES_PER_STEP).try_for_each(|ids| writer.write(&deletes(ids)?))?;
+    let mut writer = Writer::new(&Schema::new(event_fields(members(row))), compression, stripe_bytes)?;
+    ids.chunks(DELETES_PER_STEP).try_for_each(|ids| writer.write_struct(&deletes(ids)?))?;
     Ok(finish(writer, |row| ids[row as usize], &format!("0,0,{}", ids.len())))
 }
 
@@ -118,7 +118,7 @@ fn finish(mut writer: Writer, id_of: impl Fn(u64) -> RowId, counts: &str) -> Vec
     writer.finish(&[(KEY_INDEX, &key_index), ("hive.acid.stats", counts), ("hive.acid.version", "2")])
 }
 
-fn inserts(rows: StructArray, write_id: i64, bucket: i32, first_row_id: i64) -> Result<RecordBatch> {
+fn inserts(rows: StructArray, write_id: i64, bucket: i32, first_row_id: i64) -> Result<StructArray> {
     let count = rows.len();
     let ids: [ArrayRef; 3] = [
         Arc::new(Int64Array::from_value(write_id, count)),
@@ -129,10 +129,21 @@ fn inserts(rows: StructArray, write_id: i64, bucket: i32, first_row_id: i64) -> 
 }
 
 /// Wraps each row in an event. `ids` are the three parts of each [`RowId`].
-fn events(operation: i32, ids: [ArrayRef; 3], write_id: i64, rows: StructArray) -> Result<RecordBatch> {
+fn events(operation: i32, ids: [ArrayRef; 3], write_id: i64, rows: StructArray) -> Result<StructArray> {
     let ([original, bucket, row_id], count) = (ids, rows.len());
-    let operations = Arc::new(Int32Array::from_value(operation, count));
+    let (fields, operations) =
+        (event_fields(rows.fields().clone()), Arc::new(Int32Array::from_value(operation, count)));
     let columns: [ArrayRef; 6] =
         [operations, original, bucket, row_id, Arc::new(Int64Array::from_value(write_id, count)), Arc::new(rows)];
-    Ok(RecordBatch::try_from_iter(EVENT_COLUMNS.into_iter().zip(columns))?)
+    Ok(StructArray::try_new(fields, columns.into(), None)?)
+}
+
+fn event_fields(members: Fields) -> Fields {
+    use DataType::{Int32, Int64, Struct};
+    static NUMBERS: LazyLock<Vec<FieldRef>> = LazyLock::new(|| {
+        let typed = EVENT_COLUMNS.into_iter().zip([Int32, Int64, Int32, Int64, Int64]);
+        typed.map(|(name, data_type)| Field::new(name, data_type, false).into()).collect()
+    });
+    let [.., row] = EVENT_COLUMNS;
+    NUMBERS.iter().cloned().chain([Field::new(row, Struct(members), true).into()]).collect()
 }

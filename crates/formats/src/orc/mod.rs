@@ -73,19 +73,25 @@ impl Writer {
 
     /// Columns match the schema by position and type; their names do not count.
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let mut rows = StructArray::from(rows.clone());
+        self.write_struct(&rows.clone().into())
+    }
+
+    fn write_struct(&mut self, rows: &StructArray) -> Result<()> {
         if !are_alike(rows.data_type(), &self.root) {
             let (found, wanted) = (hive_type(rows.data_type()), hive_type(&self.root));
             return Err(Error::halt(format_args!("internal error: {found} written to an ORC file of {wanted}")));
         }
-        while !rows.is_empty() {
+        let mut done = 0;
+        while done < rows.len() {
             let in_group = self.stripe_rows % GROUP_ROWS;
             if in_group == 0 {
                 self.columns.start_group();
             }
-            let count = rows.len().min(ROWS_PER_STEP).min(GROUP_ROWS - in_group);
-            self.columns.write(0, &rows.slice(0, count))?;
-            rows = rows.slice(count, rows.len() - count);
+            let count = (rows.len() - done).min(ROWS_PER_STEP).min(GROUP_ROWS - in_group);
+            // A slice allocates for each column, which is much of what a small batch costs.
+            let part = (count < rows.len()).then(|| rows.slice(done, count));
+            self.columns.write(0, part.as_ref().unwrap_or(rows))?;
+            done += count;
             self.stripe_rows += count;
             if self.held() >= self.stripe_bytes {
                 self.end_stripe();

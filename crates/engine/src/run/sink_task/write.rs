@@ -60,7 +60,7 @@ impl<'a> SinkTask<'a> {
             let totals = match &self.plan.feed {
                 Feed::Rows { path } => flow.totals(path, &done),
                 _ => {
-                    let letters = rows[0].range_within(&done).len() as u64;
+                    let letters = rows.first().map_or(0, |letters| letters.range_within(&done).len() as u64);
                     Totals { read: letters, written: letters, ..Totals::default() }
                 }
             };
