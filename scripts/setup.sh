@@ -49,13 +49,6 @@ missing_for_build() {
     cc -E - <<<'#include <gssapi/gssapi.h>' &>/dev/null || echo libkrb5-dev
     cc -E - <<<'#include <curl/curl.h>' &>/dev/null || echo libcurl4-openssl-dev
     compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || have clang || echo libclang-dev
-    missing_for_kerberos
-}
-
-# Kafka's GSSAPI is a plug-in of Cyrus SASL, loaded at run time.
-missing_for_kerberos() {
-    compgen -G '/usr/lib*/sasl2/libgssapiv2.so*' >/dev/null || compgen -G '/usr/lib/*/sasl2/libgssapiv2.so*' >/dev/null ||
-        echo libsasl2-modules-gssapi-mit
 }
 
 missing_for_servers() {
@@ -64,14 +57,15 @@ missing_for_servers() {
     have curl || echo curl
     have openssl || echo openssl
     have ps || echo procps
-    # Only root can start Hive 3.1.
-    ((EUID != 0)) || have ip || echo iproute2
-    /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || echo python3-aiosmtpd
 }
 
 missing_for_tests() {
     have node || echo nodejs
     have strace || echo strace
+    have ss || echo iproute2
+    /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || echo python3-aiosmtpd
+    python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    missing_for_kerberos
 }
 
 # The sandbox runs these programs from its own folder. The system's Kerberos services need no realm, and may stay off.
@@ -83,6 +77,12 @@ missing_for_secure() {
     # For the test of clock skew.
     have faketime || echo faketime
     missing_for_kerberos
+}
+
+# Kafka's GSSAPI is a plug-in of Cyrus SASL, loaded at run time.
+missing_for_kerberos() {
+    compgen -G '/usr/lib*/sasl2/libgssapiv2.so*' >/dev/null || compgen -G '/usr/lib/*/sasl2/libgssapiv2.so*' >/dev/null ||
+        echo libsasl2-modules-gssapi-mit
 }
 
 missing_for_browser() {

@@ -6,6 +6,9 @@ CALLER_DIR=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 SANDBOX=$PWD/scripts/sandbox/sandbox
 
+# On a cluster's edge node, these would bring that cluster's addresses and security to what is meant for the sandbox.
+unset HADOOP_HOME HADOOP_CONF_DIR HIVE_CONF_DIR HBASE_CONF_DIR HADOOP_USER_NAME "${!LANDFALL_@}"
+
 sandbox() { "$SANDBOX" "$@"; }
 
 # The caller's sandbox if SANDBOX_DIR names one; otherwise a fresh one, clear of the usual ports.
