@@ -20,7 +20,7 @@ const LENGTH: Duration = Duration::from_secs(30);
 const WARM_UP: f64 = 1.0 / 3.0;
 /// A prime, so that the samples fall at every point of a producer's and a reader's cycle.
 const SAMPLE_STEP: usize = 211;
-const PAUSE: Duration = Duration::from_millis(5);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
 /// Whether the row of the nth record can be read.
 type Reader = Box<dyn FnMut(u64) -> bool>;
@@ -50,6 +50,7 @@ pub fn at_a_steady_rate() {
         let mut millis = scope(|threads| {
             threads.spawn(|| stream.produce(&pipeline));
             Vec::from_iter((0..stream.records).step_by(SAMPLE_STEP).map(|number| {
+                sleep(stream.time_of(number).saturating_duration_since(Instant::now()));
                 await_row(&mut is_readable, number);
                 stream.time_of(number).elapsed().as_secs_f64() * 1e3
             }))
@@ -77,7 +78,11 @@ pub fn to_first_output() {
 impl Case {
     /// With one partition, so that rows arrive in order, and with the sink's table or topic made.
     fn set_up(&self) -> (Pipeline, Reader) {
-        let pipeline = Pipeline::new(1);
+        let mut pipeline = Pipeline::new(1);
+        if let Some(program) = std::env::var_os("BENCH_RELEASED") {
+            pipeline.program = program.into();
+            pipeline.use_gateway();
+        }
         kafka::create_topic(&pipeline.fill("$NAME-out"), 1, &[]);
         pipeline.define(&format!("name = '$NAME'\nspout.topics = ['$NAME']\n[sinks.out]\n{}", self.sink));
         pipeline.run_to_end();
@@ -90,7 +95,7 @@ fn await_row(is_readable: &mut Reader, number: u64) {
     let began = Instant::now();
     while !is_readable(number) {
         assert!(began.elapsed() < LENGTH, "record {number} did not arrive");
-        sleep(PAUSE);
+        sleep(SHORTEST_PAUSE.max(began.elapsed() / 50));
     }
 }
 
