@@ -129,8 +129,9 @@ WORKLOADS = (
         "Avro into Iceberg",
         ("iceberg",),
         (
-            landfall(pipeline("avro-iceberg"), records.avro_orders, 4 * MILLION),
-            FLINK_ICEBERG.on(records.avro_orders, 4 * MILLION),
+            landfall(pipeline("avro-iceberg"), records.avro_orders, 16 * MILLION),
+            # With fewer, the noise of its warm-up is as large as its work.
+            FLINK_ICEBERG.on(records.avro_orders, 16 * MILLION),
             CONNECT.on(records.avro_orders, 4 * MILLION),
         ),
     ),
