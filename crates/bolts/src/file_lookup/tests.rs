@@ -108,9 +108,23 @@ async fn a_format_without_a_delimiter_leaves_that_to_the_header() {
 }
 
 #[tokio::test]
+async fn a_byte_order_mark_tells_the_encoding_and_a_quote_hides_delimiters() {
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(bytes));
+    let quoted = parse("type = 'csv'\nquote = \"'\"").unwrap();
+    for (format, file) in [
+        (None, utf16("\u{feff}id\tname\r\n1\tRené", u16::to_le_bytes)),
+        (None, utf16("\u{feff}[{\"id\": 1, \"name\": \"René\"}]", u16::to_be_bytes)),
+        (Some(&quoted), "'id';'a,b,c,d';'name'\n1;x;René".into()),
+    ] {
+        let rows = ReferenceFormat::read(format, "id INT, name STRING", &file).await.unwrap();
+        assert_eq!(rows["name"].as_string::<i32>().value(0), "René");
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_is_no_text_in_utf_8_says_why() {
     let gzip_of_nothing = b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x03\0\0\0\0\0\0\0\0\0";
-    for (file, why) in [(&gzip_of_nothing[..], "it is empty"), (b"id,name\n1,Ren\xe9", "set `format.encoding`")] {
+    for (file, why) in [(&gzip_of_nothing[..], "it is empty"), (b"id,name\n1,Ren\xe9", "and `format.encoding`")] {
         let error = ReferenceFormat::read(None, "id INT, name STRING", file).await.unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
     }

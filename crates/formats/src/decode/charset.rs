@@ -17,9 +17,15 @@ impl TryFrom<String> for Charset {
 
     fn try_from(label: String) -> Result<Self, String> {
         match Encoding::for_label_no_replacement(label.as_bytes()) {
-            Some(encoding) => Ok(Self(Some(encoding).filter(|&encoding| encoding != UTF_8))),
+            Some(encoding) => Ok(encoding.into()),
             None => Err(format!("`{label}` is not an encoding such as `utf-8`, `windows-1252` or `utf-16le`")),
         }
+    }
+}
+
+impl From<&'static Encoding> for Charset {
+    fn from(encoding: &'static Encoding) -> Self {
+        Self(Some(encoding).filter(|&encoding| encoding != UTF_8))
     }
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::decode::charset::Charset;
-use crate::decode::csv::{CsvFormat, ExtraColumns, MissingColumns};
+use crate::decode::csv::{CsvFormat, ExtraColumns, MissingColumns, stated_delimiter};
 use crate::decode::json::{DecimalFormat, JsonFormat, OtherObjects};
 use crate::decode::time::ValueFormats;
 
@@ -31,14 +31,14 @@ pub struct CsvFile {
     /// Whether numbers are written as `1234,5` or `1.234,5`.
     decimal_comma: bool,
     /// Of the file: UTF-8, or another label of the WHATWG Encoding Standard, such as `windows-1252` or `utf-16le`.
-    encoding: Charset,
+    pub(super) encoding: Charset,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JsonFile {
     /// Of the file: UTF-8, or another label of the WHATWG Encoding Standard, such as `windows-1252` or `utf-16le`.
-    encoding: Charset,
+    pub(super) encoding: Charset,
     /// What a string holds in a DECIMAL column.
     decimal_format: DecimalFormat,
     /// What becomes of an object that has fields, but none that `schema` lists.
@@ -53,9 +53,9 @@ impl Default for CsvFile {
 }
 
 impl CsvFile {
-    pub(super) fn format(&self, found_delimiter: &str) -> CsvFormat {
+    pub(super) fn format(&self, first_line: &str) -> CsvFormat {
         let Self { delimiter, quote, extra_columns, missing_columns, decimal_comma, encoding } = self.clone();
-        let delimiter = delimiter.unwrap_or_else(|| found_delimiter.to_owned());
+        let delimiter = delimiter.unwrap_or_else(|| delimiter_of(first_line, &quote).to_owned());
         CsvFormat { delimiter, quote, extra_columns, missing_columns, decimal_comma, encoding, ..CsvFormat::default() }
     }
 }
@@ -65,4 +65,11 @@ impl JsonFile {
         let Self { encoding, decimal_format, other_objects } = self.clone();
         JsonFormat { encoding, decimal_format, other_objects, ..JsonFormat::default() }
     }
+}
+
+/// The one that the line states, or else the most frequent outside quotes. A tie goes to the later.
+fn delimiter_of<'a>(first_line: &'a str, quote: &str) -> &'a str {
+    let unquoted = String::from_iter(first_line.split(|mark| quote.contains(mark)).step_by(2));
+    let usual = ["\u{1}", "|", "\t", ";", ","].into_iter().max_by_key(|delimiter| unquoted.matches(delimiter).count());
+    stated_delimiter(first_line).or(usual).unwrap_or_default()
 }

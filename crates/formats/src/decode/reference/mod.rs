@@ -9,7 +9,7 @@ use landfall_core::record::{Account, RawBatch};
 
 pub use self::format::ReferenceFormat;
 use self::format::{CsvFile, JsonFile};
-use super::csv::stated_delimiter;
+use super::charset::Charset;
 use super::time::ValueFormats;
 use super::{Decoder, Gzip, MAX_RECORD_BYTES, Shape};
 
@@ -28,19 +28,26 @@ impl ReferenceFormat {
             Gzip::inflate_value(bytes, &mut inflated).map_err(Error::setup)?;
             bytes = &inflated;
         }
-        let text = &bytes[Encoding::for_bom(bytes).map_or(0, |(_, length)| length)..];
+        let mark = Encoding::for_bom(bytes);
+        let text = &bytes[mark.map_or(0, |(_, length)| length)..];
         if text.iter().all(|&byte| byte.is_ascii_whitespace() || byte == 0) {
             return Err(Error::setup("it is empty; if it has no rows, let it hold just a header or `[]`"));
         }
         let (source, mut account) = (RawBatch::of(&[(None, Some(bytes))]), Account::default());
-        let start = String::from_utf8_lossy(&text[..text.len().min(1 << 16)]);
+        // Without its zeros, UTF-16 shows the same punctuation.
+        let start = String::from_utf8_lossy(&text[..text.len().min(1 << 16)]).replace('\0', "");
         let first_line = start.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-        let decoder = format.unwrap_or(&Self::of(first_line)).decoder(schema, first_line)?;
+        let mut format = format.cloned().unwrap_or_else(|| Self::of(first_line));
+        let (Self::Csv(_, CsvFile { encoding, .. }) | Self::Json(_, JsonFile { encoding, .. })) = &mut format;
+        *encoding = mark.map_or(*encoding, |(marked, _)| marked.into());
+        let is_misread = *encoding == Charset::UTF_8 && str::from_utf8(text).is_err();
+        let decoder = format.decoder(schema, first_line)?;
         let rows = decoder.decode(&source, vec![0].into(), &mut account).await?;
         match account.rejected.first() {
-            Some(reject) if format.is_none() && str::from_utf8(text).is_err() => {
-                Err(Error::setup(format_args!("{}; save it as UTF-8, or set `format.encoding`", reject.reason)))
-            }
+            Some(reject) if is_misread => Err(Error::setup(format_args!(
+                "{}; save it as UTF-8, or set `format.type` and `format.encoding`",
+                reject.reason
+            ))),
             Some(reject) => Err(Error::setup(&reject.reason)),
             None => Ok(rows.columns),
         }
@@ -57,15 +64,8 @@ impl ReferenceFormat {
     fn decoder(&self, schema: &str, first_line: &str) -> Result<Box<dyn Decoder>> {
         let shape = Shape { schema: Some(schema), ..Shape::default() };
         Ok(match self {
-            Self::Csv(times, file) => Box::new(file.format(delimiter_of(first_line)).plan_files(times, &shape)?),
+            Self::Csv(times, file) => Box::new(file.format(first_line).plan_files(times, &shape)?),
             Self::Json(times, file) => Box::new(file.format().plan(times, &shape)?),
         })
     }
-}
-
-/// The one that the line states, or else the most frequent outside quotes. A tie goes to the later.
-fn delimiter_of(first_line: &str) -> &str {
-    let unquoted = String::from_iter(first_line.split('"').step_by(2));
-    let usual = ["\u{1}", "|", "\t", ";", ","].into_iter().max_by_key(|delimiter| unquoted.matches(delimiter).count());
-    stated_delimiter(first_line).or(usual).unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use std::thread::available_parallelism;
 use landfall_core::error::{Error, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-/// Sending is at most a quarter of a pipeline's work. More threads would only wake each other for each packet.
+/// Sending is a quarter of the work even for plain text. More threads would only wake each other for each packet.
 const CORES_PER_THREAD: usize = 4;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
