@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::iceberg::Table;
 use crate::support::lake::{Lake, ids};
-use crate::support::{Process, assert_each_once, kafka, wait_until};
+use crate::support::{Process, assert_each_once, kafka, sandbox, wait_until};
 
 /// With these, all that is not tagged may go at once.
 const FORGETFUL: [(&str, u32); 4] = [
@@ -157,6 +157,25 @@ fn only_our_own_orphans_are_removed_and_only_once_their_writer_is_deposed() {
     assert!(left.len() == 3 && !left.contains(&ours[0]), "{left:?}");
     alive.stop();
     lake.assert_holds(0..30);
+}
+
+#[test]
+fn the_manifest_of_a_snapshot_that_a_dead_process_began_goes_with_the_next_snapshot() {
+    let lake = Lake::of_ids("hive", "");
+    lake.land(ids(0..1));
+    let metadata = lake.table.metadata();
+    let list = metadata["snapshots"][0]["manifest-list"].as_str().unwrap();
+    let (before, after) = list.rsplit_once("-1-").unwrap();
+    let [past, begun] = [1, 2].map(|sequence| format!("{before}-{sequence}-0{after}"));
+    for path in [&past, &begun] {
+        sandbox::run(&["dfs", "-touchz", path]);
+    }
+    let process = lake.pipeline.start();
+    wait_until("the claim's sweep is over", || lake.table.orphans() == [begun.as_str()]);
+    lake.await_landed(ids(1..2));
+    wait_until("the other is gone too", || lake.table.orphans().is_empty());
+    process.stop();
+    lake.assert_holds(0..2);
 }
 
 #[test]

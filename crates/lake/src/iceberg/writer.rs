@@ -195,7 +195,8 @@ impl TableWriter {
     ) -> Result<()> {
         let settings = &self.target.settings;
         let (is_mirror, commit_interval) = (settings.primary_key.is_some(), settings.config.commit_interval.0);
-        if !self.target.maintains(&table.metadata) || (!is_in_charge && self.has_swept.get()) {
+        let has_work = is_in_charge || !self.has_swept.get() || progress.can_decide(&table.metadata);
+        if !has_work || !self.target.maintains(&table.metadata) {
             return Ok(());
         }
         let follows_claim = !self.has_swept.replace(true);

@@ -13,7 +13,7 @@ use super::plan::{Rules, plan};
 use super::rewrite::rewrite;
 use crate::iceberg::catalog::Table;
 use crate::iceberg::files::Author;
-use crate::iceberg::spec::Tuple;
+use crate::iceberg::spec::{Metadata, Tuple};
 use crate::iceberg::table::Committer;
 
 /// Besides after each claim. A zombie that was killed may have left files since.
@@ -24,10 +24,19 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub struct Progress {
     /// When orphans were last looked for.
-    pub swept_at: Option<Instant>,
+    swept_at: Option<Instant>,
+    /// The snapshot that someone had begun then. Until it exists, a dead writer's files look like a slow one's.
+    undecided: Option<i64>,
     /// The partitions whose files could not be merged, and when. They must not hold up the others.
     failed: BTreeMap<(i32, Tuple), Instant>,
     last_failure: Option<String>,
+}
+
+impl Progress {
+    /// Whether the files that the last sweep could not judge can be judged in this version.
+    pub fn can_decide(&self, table: &Metadata) -> bool {
+        self.undecided.is_some_and(|sequence| sequence <= table.last_sequence_number)
+    }
 }
 
 pub struct Job {
@@ -59,11 +68,7 @@ impl Job {
 
     async fn attempt(&self, committer: &Committer, progress: &mut Progress) -> Result<()> {
         let may_delete = self.table.metadata.property("gc.enabled") != Some(false);
-        let mut swept = Ok(());
-        if may_delete && progress.swept_at.is_none_or(|at| self.is_in_charge && at.elapsed() >= ORPHAN_INTERVAL) {
-            swept = remove_orphans(committer, &self.table.metadata).await;
-            progress.swept_at = swept.is_ok().then(Instant::now);
-        }
+        let swept = if may_delete { self.sweep(committer, progress).await } else { Ok(()) };
         if !self.is_in_charge {
             return swept;
         }
@@ -71,6 +76,17 @@ impl Job {
         let compacted = self.compact(committer, &mut progress.failed).await;
         let expired = if may_delete { expire(committer, &self.table.metadata, &self.author).await } else { Ok(()) };
         swept.and(compacted).and(expired)
+    }
+
+    async fn sweep(&self, committer: &Committer, progress: &mut Progress) -> Result<()> {
+        let is_due = progress.swept_at.is_none_or(|at| self.is_in_charge && at.elapsed() >= ORPHAN_INTERVAL);
+        if is_due || progress.can_decide(&self.table.metadata) {
+            progress.swept_at = None;
+            let undecided = remove_orphans(committer, &self.table.metadata).await?;
+            // In a busy table some snapshot is always under way, so a second look asks for no third.
+            (progress.swept_at, progress.undecided) = (Some(Instant::now()), undecided.filter(|_| is_due));
+        }
+        Ok(())
     }
 
     async fn compact(&self, committer: &Committer, failed: &mut BTreeMap<(i32, Tuple), Instant>) -> Result<()> {

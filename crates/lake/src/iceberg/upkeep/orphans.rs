@@ -9,14 +9,15 @@ use crate::iceberg::files::{Folders, file_name};
 use crate::iceberg::spec::Metadata;
 use crate::iceberg::table::{Committer, Ledger};
 
-pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<()> {
+/// Returns the sequence number that the table must reach before the rest of its manifests and lists can be judged.
+pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<Option<i64>> {
     let (contents, folders) = (&committer.contents, Folders::of(known));
     // In this order, so that each folder's owner has claimed before the version that judges it.
     let (data, metadata) = (contents.files.list(&folders.data).await?, contents.files.list(&folders.metadata).await?);
     committer.catalog.fence().await?;
     let table = &committer.load().await?.metadata;
     if table.table_uuid != known.table_uuid {
-        return Ok(());
+        return Ok(None);
     }
     let manifests = manifests_of(contents, &table.snapshots).await?;
     let lists = HashSet::<&str>::from_iter(table.snapshots.iter().map(|snapshot| file_name(&snapshot.manifest_list)));
@@ -28,6 +29,8 @@ pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<(
         .files
         .discard(metadata.iter().filter(is_orphan).map(|name| format!("{}/{name}", folders.metadata)))
         .await?;
+    let newest = metadata.iter().filter_map(|name| folders.sequence_of(name)).max();
+    let undecided = newest.filter(|&sequence| sequence > table.last_sequence_number);
 
     let ledgers = Ledger::all(table)?;
     let is_dead = |folder: &&String| {
@@ -35,7 +38,7 @@ pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<(
     };
     let dead = Vec::from_iter(data.iter().filter(is_dead).map(|folder| format!("{}/{folder}", folders.data)));
     if dead.is_empty() {
-        return Ok(());
+        return Ok(undecided);
     }
     let needed = files_of(contents, manifests.values().map(|(manifest, _)| manifest)).await?;
     let needed = names(&needed);
@@ -49,5 +52,5 @@ pub async fn remove_orphans(committer: &Committer, known: &Metadata) -> Result<(
         };
         contents.files.discard(orphans).await?;
     }
-    Ok(())
+    Ok(undecided)
 }
