@@ -167,6 +167,9 @@ impl ClientSettings {
             Ok(Ok(Err(error))) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::AllBrokersDown) => {
                 Err(self.outage(format_args!("{error}; if they are up, check kafka.tls and kafka.sasl")))
             }
+            Ok(Ok(Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)))) => {
+                Err(self.outage(format_args!("it has not confirmed all records within {} s", TIMEOUT.as_secs())))
+            }
             Ok(Ok(outcome)) => outcome.map_err(|error| self.outage(error)),
             Ok(Err(panic)) => Err(Error::halt(format_args!("internal error: {panic}"))),
             Err(_) => Err(self.outage("no answer in time")),
