@@ -88,7 +88,9 @@ async fn a_change_counts_once_the_file_has_settled_and_the_cache_is_over() {
 
 #[test]
 fn a_key_of_the_spouts_format_that_would_do_nothing_is_refused() {
-    assert!(parse::<ReferenceFormat>("type = 'csv'\ndelimiter = ';'").unwrap().check("id INT").is_ok());
+    for sound in ["type = 'json'", "type = 'csv'\ndelimiter = ';'"] {
+        parse::<ReferenceFormat>(sound).unwrap().check("id INT").unwrap();
+    }
     for (kind, key, value) in
         [("csv", "header", "'id'"), ("csv", "other_headers", "'stop'"), ("json", "max_fields", "500")]
     {

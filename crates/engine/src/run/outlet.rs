@@ -110,7 +110,8 @@ impl Outlet<'_> {
 /// others begin.
 pub fn first_run(rows: &[Rows], span: &Range<i64>) -> Option<(usize, i64)> {
     let start = |(index, rows): (usize, &Rows)| rows.range_within(span).next().map(|first| (rows.offset(first), index));
-    let starts = rows.iter().enumerate().filter_map(start);
-    let (_, first) = starts.clone().min()?;
-    Some((first, starts.filter(|&(_, index)| index != first).min().map_or(span.end, |(offset, _)| offset)))
+    let mut starts = rows.iter().enumerate().filter_map(start);
+    let least = (starts.next()?, span.end);
+    let ((_, first), end) = starts.fold(least, |(first, end), other| (first.min(other), end.min(first.max(other).0)));
+    Some((first, end))
 }

@@ -12,7 +12,7 @@ use crate::decode::fault::Fault;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OtherObjects {
-    /// It is a dead letter.
+    /// It is rejected.
     #[default]
     Reject,
     /// It is a row of nulls.

@@ -40,11 +40,11 @@ impl ReferenceFormat {
         let mut format = format.cloned().unwrap_or_else(|| Self::of(first_line));
         let (Self::Csv(_, CsvFile { encoding, .. }) | Self::Json(_, JsonFile { encoding, .. })) = &mut format;
         *encoding = mark.map_or(*encoding, |(marked, _)| marked.into());
-        let is_misread = *encoding == Charset::UTF_8 && str::from_utf8(text).is_err();
+        let is_utf8 = *encoding == Charset::UTF_8;
         let decoder = format.decoder(schema, first_line)?;
         let rows = decoder.decode(&source, vec![0].into(), &mut account).await?;
         match account.rejected.first() {
-            Some(reject) if is_misread => Err(Error::setup(format_args!(
+            Some(reject) if is_utf8 && str::from_utf8(text).is_err() => Err(Error::setup(format_args!(
                 "{}; save it as UTF-8, or set `format.type` and `format.encoding`",
                 reject.reason
             ))),
