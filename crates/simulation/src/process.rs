@@ -37,9 +37,12 @@ const LIMITS: Limits = Limits {
     quiet_table: Duration::from_secs(100),
 };
 
+/// How far a machine's clock may be off, either way.
+pub const MAX_SKEW_MILLIS: i64 = 30_000;
+
 pub fn start(world: &Shared, ending: Ending) -> usize {
     let (id, stop) = (world.lock().processes.len(), CancellationToken::new());
-    let skew = pick(&[0, 0, fastrand::i64(-30_000..30_000)]);
+    let skew = pick(&[0, 0, fastrand::i64(-MAX_SKEW_MILLIS..MAX_SKEW_MILLIS)]);
     world.lock().note(format_args!("p{id} starts, with a clock that is {skew} ms ahead"));
     let process = Process { alive: true, frozen_until: Instant::now(), stop: stop.clone(), exit: None, skew };
     world.lock().processes.push(process);

@@ -129,6 +129,8 @@ async fn end(world: &Shared) -> Verdict {
     let has_iceberg = world.lock().pipeline.sinks.iter().any(|(sink, _)| *sink == Sink::Iceberg);
     if chance(0.3) || has_iceberg {
         if chance(0.3) {
+            // That takes days, after which even the slowest clock is past what the fastest one wrote.
+            sleep(Duration::from_millis(2 * process::MAX_SKEW_MILLIS.unsigned_abs())).await;
             world.lock().note("Kafka forgets the groups");
             world.lock().kafka.coordinator.groups.values_mut().for_each(|group| group.commits.clear());
         }
