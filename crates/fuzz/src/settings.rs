@@ -21,7 +21,10 @@ const EXPRESSIONS: &str = include_str!("../../../tests/data/hive_expressions.txt
 
 /// The one that those expressions see.
 static ROW: LazyLock<Rows> = LazyLock::new(|| {
-    select(&Vec::from_iter(EXPRESSIONS.lines().filter_map(|line| line.strip_prefix("@ "))), &texts(&[None]))
+    let record = texts(&[None]);
+    // For `_type`, which a spout sets.
+    record.source.record_types.get_or_init(|| vec!["Order"].into());
+    select(&Vec::from_iter(EXPRESSIONS.lines().filter_map(|line| line.strip_prefix("@ "))), &record)
 });
 
 fn typed(input: &[u8], feed: fn(&str) -> bool) -> bool {
