@@ -1,5 +1,6 @@
 //! A sink's positions and unfinished files, which all its workers change by compare-and-set.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
@@ -69,6 +70,13 @@ impl LedgerState {
             complete.remove(file.folder());
         }
         complete.into_iter().collect()
+    }
+
+    /// Takes off an owner's files, which are all finished. A zombie may have inherited the last of them, `settled`, and
+    /// died. On a quiet topic no claim would follow, and their folders would never be complete.
+    pub fn unlist(&mut self, owner: &Owner, settled: &[ListedFile]) {
+        let settled: HashSet<&String> = settled.iter().map(|file| &file.staged).collect();
+        self.files.retain(|listed| listed.owner != *owner && !settled.contains(&listed.staged));
     }
 
     /// The first is drawn at random, which keeps apart the files of sinks that share a folder and a
@@ -201,6 +209,17 @@ mod tests {
         assert_eq!(file.staged, staged_name(&file.owner, 0));
         assert!(state.claims.is_live(&owner_of_staged(&file.staged)));
         assert_eq!(to_json(&state).unwrap(), json);
+    }
+
+    #[test]
+    fn a_settled_file_leaves_the_ledger_though_a_zombie_has_inherited_it() {
+        let mut state = parse("/l", "/l/1-a", FORMAT_1.as_bytes()).unwrap();
+        let (settled, zombie) = (state.files[1].clone(), Owner::fresh());
+        state.files.iter_mut().for_each(|file| file.owner = zombie.clone());
+        let unsettled = state.files[0].clone();
+
+        state.unlist(&settled.owner, std::slice::from_ref(&settled));
+        assert_eq!(state.files, [unsettled]);
     }
 
     #[test]

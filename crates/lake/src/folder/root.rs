@@ -205,7 +205,7 @@ impl Folder {
             return Ok(());
         }
         let unlist = |state: &mut LedgerState| {
-            state.files.retain(|listed| listed.owner != *owner);
+            state.unlist(owner, files);
             Ok(())
         };
         self.ledger.update(unlist).await
