@@ -20,6 +20,21 @@ fn a_pipeline_goes_on_from_its_last_stop_after_kafka_forgot_its_group() {
 }
 
 #[test]
+fn a_stop_completes_the_backup_though_its_producer_was_fenced() {
+    let pipeline = Pipeline::into_sinks(1, &[Sink::Kafka]);
+    pipeline.produce(0..10);
+    let process = pipeline.start();
+    pipeline.await_reached(Sink::Kafka, 10);
+    kafka::fence(&pipeline.fill("$NAME.offsets.$NAME.$NAME-0"));
+    assert_contains(&process.stop(), &["will be retried", "spout.backup"]);
+    kafka::delete_group(&pipeline.name);
+    pipeline.produce(10..20);
+
+    pipeline.run_to_end();
+    Sink::Kafka.assert_holds(&pipeline, 0..20);
+}
+
+#[test]
 fn a_move_by_hand_outlasts_the_group() {
     let pipeline = Pipeline::into_sinks(1, &[Sink::Kafka]);
     pipeline.produce(0..10);

@@ -77,6 +77,11 @@ pub fn has_open_transaction(topic: &str) -> bool {
     stable.iter().zip(&written).any(|(stable, written)| stable < written)
 }
 
+/// Makes the broker refuse the producer that has this id now.
+pub fn fence(transactional_id: &str) {
+    producer(&[("transactional.id", transactional_id)]).init_transactions(TIMEOUT).unwrap();
+}
+
 /// Takes a transaction of its own through the broker, behind those that a dead process had asked it to commit.
 pub fn await_pending_commits() {
     let name = format!("barrier{:012x}", fastrand::u64(..1 << 48));

@@ -59,10 +59,12 @@ impl Assignment<'_> {
             if !self.work(&committer, backup.as_mut()).await {
                 return false;
             }
-            if let Some(backup) = &mut backup
-                && !matches!(timeout(BACKUP_GRACE, backup.sign(&committer.committed().await)).await, Ok(Ok(())))
-            {
-                tracing::debug!("the backup of the group's offsets lacks the last commit");
+            if let Some(backup) = &mut backup {
+                // Its producer may have been idle for days, and Kafka may have fenced or forgotten it meanwhile.
+                let signing = persist(&self.run.kafka_meter, async || backup.sign(&committer.committed().await).await);
+                if !matches!(timeout(BACKUP_GRACE, signing).await, Ok(Ok(()))) {
+                    tracing::debug!("the backup of the group's offsets lacks the last commit");
+                }
             }
         }
         self.closing.run_until_cancelled(self.await_stage_end()).await;
