@@ -112,6 +112,8 @@ async fn calm(world: &Shared) -> Verdict {
     sleep(Duration::from_secs(30)).await;
     if world.lock().living().is_empty() {
         process::start(world, Ending::Never);
+        // Even if all has landed it must get its partitions, or the last to hold them will have been killed.
+        sleep(Duration::from_secs(10)).await;
     }
     if world.lock().pipeline.is_routed {
         // What a zombie left in a table is cleared with the table's next row.
