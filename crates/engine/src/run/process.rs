@@ -11,7 +11,7 @@ use landfall_core::metrics::Meter;
 use landfall_core::record::{Offsets, Totals};
 use landfall_core::sync::lock;
 use landfall_state::settled_ends;
-use tokio::sync::{OnceCell, RwLock, RwLockReadGuard};
+use tokio::sync::{OnceCell, RwLock, RwLockReadGuard, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::activities::Activities;
@@ -68,6 +68,8 @@ struct StageState {
     ends: OnceCell<Offsets>,
     /// Each of its workers holds this.
     working: RwLock<()>,
+    /// With an end to reach: each task that has reached it subscribes, until its sink has done its last work.
+    finishing: watch::Sender<()>,
 }
 
 impl Run {
@@ -112,6 +114,7 @@ impl Run {
             counts: Mutex::default(),
             ends: OnceCell::new(),
             working: RwLock::default(),
+            finishing: watch::Sender::default(),
         };
         let mut topics_checksum = flate2::Crc::new();
         topics.partitions().iter().for_each(|partition| topics_checksum.update(partition.to_string().as_bytes()));
@@ -192,6 +195,10 @@ impl Run {
 
     pub(super) fn stopping(&self, stage: &Stage) -> &CancellationToken {
         &self.stages[&stage.group.id].stop
+    }
+
+    pub(super) fn finishing(&self, stage: &Stage) -> &watch::Sender<()> {
+        &self.stages[&stage.group.id].finishing
     }
 
     /// Ends the run in good order, with the first such error as its outcome. Returns `value`.

@@ -228,6 +228,7 @@ impl Assignment<'_> {
                         .iter()
                         .all(|(partition, &end)| self.stage.tasks.iter().all(|task| is_done(partition, end, task)))
                     {
+                        self.run.finishing(self.stage).closed().await;
                         return self.run.stopping(self.stage).cancel();
                     }
                 }
