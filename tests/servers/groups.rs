@@ -25,7 +25,7 @@ fn a_stop_completes_the_backup_though_its_producer_was_fenced() {
     pipeline.produce(0..10);
     let process = pipeline.start();
     pipeline.await_reached(Sink::Kafka, 10);
-    kafka::fence(&pipeline.fill("$NAME.offsets.$NAME.$NAME-0"));
+    let _fencing = kafka::transactional_producer(&pipeline.fill("$NAME.offsets.$NAME.$NAME-0"));
     assert_contains(&process.stop(), &["will be retried", "spout.backup"]);
     kafka::delete_group(&pipeline.name);
     pipeline.produce(10..20);

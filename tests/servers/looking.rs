@@ -24,8 +24,7 @@ fn peek_shows_the_latest_records_or_those_from_a_point_and_leaves_no_trace() {
     pipeline.define(ORDERS);
     assert_eq!(pipeline.ok("peek"), "");
     // Each transaction's marker takes an offset, and so do the records that are aborted.
-    let (producer, now) = (kafka::producer(&[("transactional.id", &pipeline.name)]), chrono::Utc::now());
-    producer.init_transactions(kafka::TIMEOUT).unwrap();
+    let (producer, now) = (kafka::transactional_producer(&pipeline.name), chrono::Utc::now());
     for id in 0..12 {
         let value = if id == 8 { "{\u{1b}[2J".to_owned() } else { json!({ "id": id, "amount": id - 7 }).to_string() };
         let record = kafka::Record::to(&pipeline.name).payload(value.as_bytes()).partition(id % 2);

@@ -22,8 +22,7 @@ fn reads_every_codec() {
 #[test]
 fn passes_over_aborted_transactions_and_their_markers() {
     let pipeline = Pipeline::into_sinks(1, &[SINK]);
-    let producer = kafka::producer(&[("transactional.id", &pipeline.name)]);
-    producer.init_transactions(TIMEOUT).unwrap();
+    let producer = kafka::transactional_producer(&pipeline.name);
     for (ids, commits) in [(0..10, true), (100..110, false), (10..20, true), (110..120, false)] {
         producer.begin_transaction().unwrap();
         ids.for_each(|id| pipeline.send(&producer, id));

@@ -77,17 +77,18 @@ pub fn has_open_transaction(topic: &str) -> bool {
     stable.iter().zip(&written).any(|(stable, written)| stable < written)
 }
 
-/// Makes the broker refuse the producer that has this id now.
-pub fn fence(transactional_id: &str) {
-    producer(&[("transactional.id", transactional_id)]).init_transactions(TIMEOUT).unwrap();
+/// It fences any earlier producer with this id.
+pub fn transactional_producer(id: &str) -> Sender {
+    let producer = producer(&[("transactional.id", id)]);
+    producer.init_transactions(TIMEOUT).unwrap();
+    producer
 }
 
 /// Takes a transaction of its own through the broker, behind those that a dead process had asked it to commit.
 pub fn await_pending_commits() {
     let name = format!("barrier{:012x}", fastrand::u64(..1 << 48));
     create_topic(&name, 1, &[]);
-    let producer = producer(&[("transactional.id", &name)]);
-    producer.init_transactions(TIMEOUT).unwrap();
+    let producer = transactional_producer(&name);
     producer.begin_transaction().unwrap();
     send(&producer, Record::to(&name).payload(b""));
     producer.commit_transaction(TIMEOUT).unwrap();
