@@ -59,18 +59,21 @@ fn a_file_that_is_lost_holds_up_no_other_partition() {
 
 #[test]
 fn a_run_to_the_end_finishes_its_upkeep_though_another_worker_is_done_first() {
-    let lake = forgetful("hive");
-    lake.pipeline.overlay("sinks.lake.maintain = false");
-    let process = lake.pipeline.start();
-    commit_each(&lake, 0..12);
-    process.stop();
+    // With one more row to land, and with none.
+    for end in [13, 12] {
+        let lake = forgetful("hive");
+        lake.pipeline.overlay("sinks.lake.maintain = false");
+        let process = lake.pipeline.start();
+        commit_each(&lake, 0..12);
+        process.stop();
 
-    lake.pipeline.overlay("workers = 4\nsinks.lake.maintain = true");
-    lake.land(ids(12..13));
-    // The last row's file may have come after the merge.
-    assert!(lake.table.files("").len() <= 2);
-    assert_eq!(lake.table.snapshots().len(), 3);
-    lake.assert_holds(0..13);
+        lake.pipeline.overlay("workers = 4\nsinks.lake.maintain = true");
+        lake.land(ids(12..end));
+        // The last row's file may have come after the merge.
+        assert!(lake.table.files("").len() <= 2);
+        assert_eq!(lake.table.snapshots().len(), 3);
+        lake.assert_holds(0..end);
+    }
 }
 
 #[test]

@@ -183,7 +183,7 @@ impl<'a> Dispatcher<'a> {
 
     /// In a run to the end, they may be at the end of a partition, or of a topic that has been set aside.
     fn wake_tasks(&self) {
-        self.outputs.iter().for_each(|output| output.inbox.needed.notify_one());
+        self.outputs.iter().for_each(|output| output.inbox.wake());
     }
 
     /// Keeps a backfill from repeating the letters that it could not read.

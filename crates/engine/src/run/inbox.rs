@@ -156,6 +156,12 @@ impl Inbox {
         self.has_attached.get()
     }
 
+    /// Has the task, and those that wait for it, look again at where their run ends.
+    pub fn wake(&self) {
+        self.needed.notify_one();
+        self.progressed.notify_waiters();
+    }
+
     /// Whether the task has been handed all before `next`.
     pub fn has(&self, partition: &Partition, next: i64) -> bool {
         self.state.borrow().cursors.as_ref().is_some_and(|cursors| cursors.get(partition) >= Some(&next))

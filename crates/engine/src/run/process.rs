@@ -68,8 +68,8 @@ struct StageState {
     ends: OnceCell<Offsets>,
     /// Each of its workers holds this.
     working: RwLock<()>,
-    /// With an end to reach: each task that has reached it subscribes, until its sink has done its last work.
-    finishing: watch::Sender<()>,
+    /// Each worker subscribes, except while it only waits for the stage's end.
+    busy: watch::Sender<()>,
 }
 
 impl Run {
@@ -114,7 +114,7 @@ impl Run {
             counts: Mutex::default(),
             ends: OnceCell::new(),
             working: RwLock::default(),
-            finishing: watch::Sender::default(),
+            busy: watch::Sender::default(),
         };
         let mut topics_checksum = flate2::Crc::new();
         topics.partitions().iter().for_each(|partition| topics_checksum.update(partition.to_string().as_bytes()));
@@ -197,8 +197,8 @@ impl Run {
         &self.stages[&stage.group.id].stop
     }
 
-    pub(super) fn finishing(&self, stage: &Stage) -> &watch::Sender<()> {
-        &self.stages[&stage.group.id].finishing
+    pub(super) fn busy(&self, stage: &Stage) -> &watch::Sender<()> {
+        &self.stages[&stage.group.id].busy
     }
 
     /// Ends the run in good order, with the first such error as its outcome. Returns `value`.

@@ -44,7 +44,7 @@ const YOUNG_GROUP_MILLIS: i64 = 120_000;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Assignment<'_> {
-    /// Returns once closed, and says whether the group's offsets are surely as this worker has them.
+    /// Returns once closed or at the end, and says whether the group's offsets are surely as this worker has them.
     /// An error that ends the run is reported to it, and that closes the assignment.
     pub async fn serve(&self, member: Rc<dyn Member>) -> bool {
         if !self.partitions.is_empty() {
@@ -67,7 +67,6 @@ impl Assignment<'_> {
                 }
             }
         }
-        self.closing.run_until_cancelled(self.await_stage_end()).await;
         true
     }
 
@@ -164,7 +163,7 @@ impl Assignment<'_> {
                 }
                 self.check_topics(committer).await?;
                 // A topic that is now set aside may be all that a run to the end waits for.
-                inboxes.iter().for_each(|inbox| inbox.needed.notify_one());
+                inboxes.iter().for_each(Inbox::wake);
                 Ok(())
             });
             tokio::select! { biased;
@@ -206,14 +205,14 @@ impl Assignment<'_> {
             outcome = task.run() => outcome.unwrap_or_else(|error| self.run.fail(error, true)),
             () = time_is_up => false,
         };
-        // Another worker may see that the stage is at its end while this task, with nothing to do, is still opening.
+        // A stop may come while this task, with nothing to do, is still opening.
         if saved || self.is_at_end(&committer.positions_in(&plan.name, inbox.topic.as_ref())) {
             self.unsaved.borrow_mut().entry(plan.name.clone()).and_modify(|count| *count -= 1);
         }
     }
 
     /// With an end to reach: stops the stage once every partition has, in whichever process.
-    async fn await_stage_end(&self) {
+    pub async fn await_stage_end(&self) {
         let Some(ends) = self.run.ends(self.stage) else { return std::future::pending().await };
         let partitions: Vec<Partition> = ends.keys().cloned().collect();
         loop {
@@ -228,7 +227,7 @@ impl Assignment<'_> {
                         .iter()
                         .all(|(partition, &end)| self.stage.tasks.iter().all(|task| is_done(partition, end, task)))
                     {
-                        self.run.finishing(self.stage).closed().await;
+                        self.run.busy(self.stage).closed().await;
                         return self.run.stopping(self.stage).cancel();
                     }
                 }

@@ -65,12 +65,22 @@ async fn serve(
     leaving: &CancellationToken,
     member: &Rc<dyn Member>,
 ) -> Result<()> {
+    // Or another worker would see that all has landed, end the stage, and cut short a sink's last upkeep.
+    let mut busy = Some(run.busy(stage).subscribe());
     while let Some(event) = leaving.run_until_cancelled(await_assignment(run, stage, member.as_ref())).await {
         if let Event::Assigned(partitions) = event? {
             tracing::debug!("assigned {partitions:?}");
             let _holding = run.controls.hold(&stage.group.id, index, &partitions);
             let assignment = Assignment::new(run, stage, partitions, leaving);
-            let mut serving = std::pin::pin!(assignment.serve(member.clone()));
+            let mut serving = std::pin::pin!(async {
+                let committed = assignment.serve(member.clone()).await;
+                if committed && !assignment.closing.is_cancelled() {
+                    busy.take();
+                    assignment.closing.run_until_cancelled(assignment.await_stage_end()).await;
+                    busy.replace(run.busy(stage).subscribe());
+                }
+                committed
+            });
             let committed = tokio::select! { biased;
                 event = member.next_event() => {
                     if !matches!(event, Ok(Event::Revoked)) {

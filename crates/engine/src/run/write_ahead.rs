@@ -38,10 +38,13 @@ impl<'a> WriteAhead<'a> {
             let closing = &assignment.closing;
             loop {
                 let positions = committer.positions(&assignment.stage.tasks[task].name);
+                // A run to the end reads no more of a topic that it has set aside.
+                let is_missed = |(partition, &next): (&Partition, &i64)| {
+                    !inbox.has(partition, next) && (closing.is_cancelled() || assignment.end(partition) < next)
+                };
                 if offsets.iter().all(|(partition, &next)| positions[partition].next >= next) {
                     break;
-                } else if closing.is_cancelled() && !offsets.iter().all(|(partition, &next)| inbox.has(partition, next))
-                {
+                } else if offsets.iter().any(is_missed) {
                     return Err(Error::outage("its dead letters could not be written"));
                 }
                 inbox.hurry();

@@ -197,8 +197,6 @@ impl<'a> SinkTask<'a> {
             }
             let is_at_end = self.assignment.is_at_end(&open.positions);
             if (closing || is_at_end) && self.side_output.receiver.is_none() {
-                // Or another worker would see this commit, end the stage, and cut short what `close` still has to do.
-                let _finishing = is_at_end.then(|| run.finishing(self.assignment.stage).subscribe());
                 if open.moved_at.is_some() || open.outlet.due().is_some() {
                     let kind = if is_at_end { CommitKind::EndOfInput } else { CommitKind::Closing };
                     self.commit(open, kind).await?;
