@@ -58,18 +58,21 @@ fn a_replay_puts_only_the_cells_that_no_later_record_has_set() {
 #[test]
 fn the_latest_timestamp_wins_whatever_the_order() {
     for (through_gateway, timestamp, unit) in [(false, "at", 1), (true, "to_timestamp_seconds(at)", 1000)] {
+        let at = |later: i64| 1_700_000_000_000 / unit + later;
+        let row = |a: &str, later: i64| format!("x,{a},,{}", at(later));
         let pipeline = pipeline(&format!("timestamp = '{timestamp}'"));
         if through_gateway {
             pipeline.use_gateway();
         }
         pipeline.overlay("sinks.rows.fields = ['a']");
         sandbox::run(&["hbase", "create", &pipeline.name, "f=3"]);
-        land(&pipeline, &["x,new,,30", "x,replaced,,10", "x,old,,10", "x,never", "x,never,,-1"]);
-        land(&pipeline, &["x,between,,20"]);
-        let expected = [(30, "new"), (20, "between"), (10, "old")].map(|(at, a)| format!("x\tf:a\t{}\t{a}", at * unit));
+        land(&pipeline, &[&row("new", 30), &row("replaced", 10), &row("old", 10), "x,never"]);
+        land(&pipeline, &[&row("between", 20), &format!("x,never,,{}", at(0) / 1000)]);
+        let expected =
+            [(30, "new"), (20, "between"), (10, "old")].map(|(later, a)| format!("x\tf:a\t{}\t{a}", at(later) * unit));
         assert_eq!(Vec::from_iter(sandbox::run(&["hbase", "versions", &pipeline.name]).lines()), expected);
         let reasons = Vec::from_iter(pipeline.letters().iter().map(|letter| letter["reason"].to_string())).concat();
-        assert_contains(&reasons, &["the timestamp is null", "none before 1970"]);
+        assert_contains(&reasons, &["the timestamp is null", "before March 1973"]);
         pipeline.ok("audit");
     }
 }

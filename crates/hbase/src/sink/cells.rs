@@ -167,7 +167,7 @@ impl Layout {
             columns.extend([Arc::new(times.clone()) as ArrayRef, Arc::new(BinaryArray::from_iter(versions))]);
         }
         let rows = rows.with_columns(self.schema.clone(), columns)?.screen(account, |row| {
-            self.size_fault(&keys, &values, row).or_else(|| timestamp_fault(times.as_ref()?, row, self.ttl.is_some()))
+            self.size_fault(&keys, &values, row).or_else(|| timestamp_fault(times.as_ref()?, row))
         })?;
         self.with_cells(rows, account)
     }
@@ -238,16 +238,14 @@ fn millis(times: &ArrayRef) -> Int64Array {
     times.as_primitive_opt::<Int64Type>().cloned().unwrap_or_else(|| Timestamp::map(times, |time| time.count(MILLI)))
 }
 
-/// In too small a unit it would hide every later value for good, and in too large a one the cell would expire at once.
-fn timestamp_fault(times: &Int64Array, row: usize, expires: bool) -> Option<String> {
+/// In too small a unit it would hide every later value for good. In too large a one, any value that is there already
+/// would hide it, and the family's `TTL` would end it at once.
+fn timestamp_fault(times: &Int64Array, row: usize) -> Option<String> {
     const YEAR_1973: i64 = 100_000_000_000;
     const YEAR_10000: i64 = 253_402_300_800_000;
     match times.value(row) {
         _ if times.is_null(row) => Some("the timestamp is null".to_owned()),
-        time @ ..0 => Some(format!("the timestamp is {time}, and HBase has none before 1970")),
-        time @ ..YEAR_1973 if expires => Some(format!(
-            "the timestamp is {time}, which as milliseconds is so old that `ttl` would end the cell at once"
-        )),
+        time @ ..YEAR_1973 => Some(format!("the timestamp is {time}, which as milliseconds is before March 1973")),
         time @ YEAR_10000.. => Some(format!("the timestamp is {time}, which as milliseconds is after the year 9999")),
         _ => None,
     }
@@ -320,10 +318,9 @@ pub mod tests {
     #[test]
     fn a_timestamp_is_one_that_hbase_keeps() {
         let layout = layout(r#""timestamp": "CAST(b AS BIGINT)""#);
-        let (rows, account) = prepare(&layout, &["k,,", "k,,-1", "k,,1798682000000000", "k,,0"]);
-        assert_eq!((rows.len(), account.rejected.len()), (1, 3));
-        let expiring = plan(r#""timestamp": "CAST(b AS BIGINT)", "ttl": "30d""#).unwrap();
-        assert_eq!(prepare(&expiring, &["k,,1798682000", "k,,1798682000000"]).1.rejected.len(), 1);
+        let (rows, account) = prepare(&layout, &["k,,", "k,,-1", "k,,1798682000", "k,,1798682000000000"]);
+        assert_eq!((rows.len(), account.rejected.len()), (0, 4));
+        assert_eq!(prepare(&layout, &["k,,1798682000000"]).0.len(), 1);
         let refusal = plan(r#""timestamp": "b""#).err().unwrap().to_string();
         assert_eq!(
             refusal,

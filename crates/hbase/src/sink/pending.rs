@@ -215,7 +215,7 @@ mod tests {
 
     #[test]
     fn rows_with_timestamps_of_their_own_replace_only_those_with_the_same() {
-        let layout = layout(r#""timestamp": "CAST(b AS BIGINT)""#);
+        let layout = layout(r#""timestamp": "1798682000000 + CAST(b AS BIGINT)""#);
         assert_eq!(pending(&layout, &["k,x,2", "k,y,1", "k,z,2"]).rounds(&layout, 1), [[2, 1]]);
     }
 }
