@@ -26,9 +26,9 @@ start_fresh_sandbox() {
     sandbox up "${@:3}" >&2
 }
 
-# end_sandbox: what the script's end would do, so that another sandbox can follow.
+# end_sandbox EXIT_STATUS: what the script's end would do, so that another sandbox can follow.
 end_sandbox() {
-    "$CLEAN_UP" 0
+    "$CLEAN_UP" "$1"
     trap - EXIT
 }
 

@@ -87,9 +87,11 @@ run_row() (
     done <<<"${ROW_TESTS[$1]}"
 )
 
-# run_rows ROWS [TEST OPTION...]: ROWS has one a line. It goes on after one that fails, and ends with a summary.
+# run_rows ROWS [TEST OPTION...]: ROWS has one a line. It goes on after one that fails, counts those in FAILED_ROWS,
+# and ends with a summary.
 run_rows() {
-    local row began status summary=() failures=0
+    local row began status summary=()
+    FAILED_ROWS=0
     for row in $1; do
         echo "--- $row ---" >&2
         began=$SECONDS
@@ -99,9 +101,8 @@ run_rows() {
         status=$?
         set -e
         ((status <= 128)) || exit "$status"
-        if ((status == 0)); then status=ok; else status=FAILED failures=$((failures + 1)); fi
+        if ((status == 0)); then status=ok; else status=FAILED FAILED_ROWS=$((FAILED_ROWS + 1)); fi
         summary+=("$row" "$status" $((SECONDS - began)))
     done
     if [[ $1 ]]; then printf '%-24s %-6s %5d s\n' "${summary[@]}"; fi
-    ((failures == 0))
 }
