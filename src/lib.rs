@@ -1,4 +1,4 @@
-//! Lands Kafka records exactly once in HDFS, HBase and Hive.
+//! Lands Kafka records exactly once in HDFS, HBase, Hive, Iceberg and S3.
 //!
 //! This is a program, driven by a TOML file. `docs/internals/architecture.md` is the map of its crates. Here are its
 //! commands, its dashboard, the root of the TOML, and the list of `types`. Only the simulation uses the library.

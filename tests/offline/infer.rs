@@ -23,3 +23,13 @@ fn an_endless_sample_is_cut_short_and_an_empty_one_refused() {
     assert_eq!(inferred.err, "only the first 100000 lines were read\n");
     assert_eq!(landfall("infer", "", "\n\n").complaint(), "error: the sample has no lines of UTF-8 text");
 }
+
+#[test]
+fn a_sample_that_is_given_as_settings_gets_a_hint() {
+    let hints = |suffix: &str| {
+        let file = tempfile::NamedTempFile::with_suffix(suffix).unwrap();
+        std::fs::write(&file, "{\"n\":1}").unwrap();
+        landfall(&format!("infer {}", file.path().display()), "", "").complaint().contains("on standard input")
+    };
+    assert_eq!([".jsonl", ".toml"].map(hints), [true, false]);
+}

@@ -1,6 +1,6 @@
 //! Lays files over each other in order, then `LANDFALL_SECTION__KEY` variables over them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use config::builder::DefaultState;
 use config::{Config, ConfigBuilder, Environment, File, FileFormat, Source, Value};
@@ -10,6 +10,8 @@ use super::tree;
 use crate::error::{Error, Locate, Result};
 
 const BACKSLASH: &str = "to keep a backslash, put the text in single quotes, as in '\\d', or in three if it holds any";
+
+const SAMPLE: &str = "if it holds records and no settings, give it on standard input, with `<` before its name";
 
 /// The parser's words for a mistake, and what to do about it.
 const SYNTAX_ADVICE: [(&str, &str); 3] = [
@@ -60,7 +62,7 @@ pub fn load(files: &[PathBuf]) -> Result<Layers> {
         let text = std::fs::read_to_string(path).map_err(Error::setup).at(path.display())?;
         let file = File::from_str(&text, FileFormat::Toml);
         // Parsed once here, since the merge would not say which file is broken.
-        let keys = file.collect().map_err(without_excerpt).at(path.display())?;
+        let keys = file.collect().map_err(|error| syntax_error(&error, path)).at(path.display())?;
         // Any other list replaces an earlier file's, but a case that vanished would seem to pass.
         if let Some(own) = keys.get("tests").and_then(|own| own.clone().into_array().ok()) {
             cases.extend(own);
@@ -85,11 +87,13 @@ pub fn load(files: &[PathBuf]) -> Result<Layers> {
 }
 
 /// The parser quotes the line that it stumbled over, which may hold a password.
-fn without_excerpt(error: config::ConfigError) -> Error {
+fn syntax_error(error: &config::ConfigError, path: &Path) -> Error {
     let is_excerpt = |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
     let message = Vec::from_iter(error.to_string().lines().filter(|line| !is_excerpt(line))).join(": ");
-    match SYNTAX_ADVICE.iter().find(|(symptom, _)| message.contains(*symptom)) {
-        Some((_, advice)) => Error::setup(format_args!("{message}; {advice}")),
+    let is_sample = path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("toml"));
+    let advice = SYNTAX_ADVICE.iter().find(|(symptom, _)| message.contains(*symptom)).map(|(_, advice)| *advice);
+    match advice.or(is_sample.then_some(SAMPLE)) {
+        Some(advice) => Error::setup(format_args!("{message}; {advice}")),
         None => Error::setup(message),
     }
 }

@@ -114,7 +114,7 @@ pub struct SinkKeys {
     #[serde(default)]
     pub isolate: bool,
     /// Where the sink begins when it is new; by default, at the group's offset. With `"earliest"`, one that is added
-    /// later backfills.
+    /// later reads the topic from its beginning.
     pub start: Option<Start>,
 }
 
