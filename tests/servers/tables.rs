@@ -5,6 +5,7 @@ use std::time::Instant;
 use rdkafka::producer::Producer;
 use serde_json::json;
 
+use crate::support::gate::Gate;
 use crate::support::registry::{framed, register, url};
 use crate::support::{
     DEAD_LETTERS, Pipeline, assert_contains, closed_port, hdfs, kafka, sandbox, table_lines, wait_until,
@@ -326,4 +327,30 @@ fn dead_letters_that_are_down_hold_up_no_sink_that_rejects_nothing() {
     let _process = pipeline.start();
     pipeline.await_task("out", 1);
     assert_eq!(kafka::values(&kafka::consume(&pipeline.fill("$NAME-out"))), ["ann"]);
+}
+
+#[test]
+fn a_run_to_the_end_awaits_no_letter_of_a_topic_that_has_stopped() {
+    let (pipeline, gate) = (Pipeline::new(1), Gate::before(8020));
+    pipeline.define(&format!(
+        "{JSON_TOPICS}hdfs.url = 'hdfs://{}'\n{DEAD_LETTERS}sinks.out = {{ type = 'kafka', topic = '$NAME-out' }}",
+        gate.address
+    ));
+    let (input, output) = (topic(&pipeline, "a"), pipeline.fill("$NAME-out"));
+    kafka::create_topic(&output, 1, &[]);
+    kafka::produce_values(&input, &[r#"{"id":1}"#, "broken"]);
+
+    // The letters open only once the sink has had the broken record, and the topic is read no more.
+    let mut process = None;
+    gate.hold("letters", || process = Some(pipeline.spawn("run --until-end")));
+    let mut process = process.unwrap();
+    wait_until("the sink has written", || kafka::has_open_transaction(&output));
+    kafka::delete_topic(&input);
+    topic(&pipeline, "a");
+    process.await_log("its dead letters could not be written");
+    gate.release();
+
+    assert_eq!(process.exit_code(), Some(1));
+    assert_contains(&process.log(), &[&format!("{input} has not landed"), "deleted and made again"]);
+    assert_eq!(kafka::consume(&output).len(), 0);
 }
