@@ -16,6 +16,17 @@ pub fn read_frame(stream: &mut impl Read, limit: u64) -> io::Result<Vec<u8>> {
     is_whole.then_some(frame).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }
 
+/// As [`read_frame`], from the front of what has `arrived`. `None` until all of it is there.
+pub fn take_frame(arrived: &mut Vec<u8>, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let Some((&length, rest)) = arrived.split_first_chunk() else { return Ok(None) };
+    let length = u32::from_be_bytes(length);
+    if u64::from(length) > limit {
+        return Err(too_long(limit));
+    }
+    let frame = rest.get(..length as usize).map(<[u8]>::to_vec);
+    Ok(frame.inspect(|frame| drop(arrived.drain(..FRAME_HEADER + frame.len()))))
+}
+
 /// The parts behind their total length.
 pub fn frame(parts: &[&[u8]]) -> Vec<u8> {
     let length = parts.iter().map(|part| part.len() as u32).sum::<u32>().to_be_bytes();
@@ -24,4 +35,23 @@ pub fn frame(parts: &[&[u8]]) -> Vec<u8> {
 
 pub fn too_long(limit: u64) -> io::Error {
     io::Error::other(format!("the answer is longer than {} MiB", limit >> 20))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_are_taken_however_their_bytes_arrive() {
+        let bytes = [frame(&[b"one"]), frame(&[]), frame(&[b"t", b"wo"])].concat();
+        for step in 1..=bytes.len() {
+            let (mut arrived, mut frames) = (Vec::new(), Vec::new());
+            for piece in bytes.chunks(step) {
+                arrived.extend(piece);
+                frames.extend(std::iter::from_fn(|| take_frame(&mut arrived, 3).unwrap()));
+            }
+            assert_eq!((frames, arrived), (vec![b"one".to_vec(), vec![], b"two".to_vec()], vec![]));
+        }
+        assert!(take_frame(&mut vec![0, 0, 0, 4], 3).is_err());
+    }
 }

@@ -1,10 +1,10 @@
-//! One connection to one service of a server. It blocks, and carries one call at a time.
+//! One connection to one service of a server. It carries one call at a time.
 
-use std::io::{self, BufReader, BufWriter, Cursor, Read, Write};
+use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use landfall_net::channel::Channel;
-use landfall_net::frame::{frame, read_frame};
+use landfall_net::channel::{AsyncChannel, Channel};
+use landfall_net::frame::{frame, read_frame, take_frame};
 use landfall_net::kerberos::{Gssapi, Qop, explain};
 use prost::Message;
 
@@ -39,17 +39,18 @@ pub struct Call {
 }
 
 pub struct Connection {
-    channel: BufReader<Channel>,
+    channel: AsyncChannel,
     /// Signs or encrypts all that follows the login.
     protection: Option<Gssapi>,
-    unwrapped: Cursor<Vec<u8>>,
+    /// What has arrived under that protection, and is not a whole token yet.
+    wrapped: Vec<u8>,
     calls: u32,
 }
 
 impl Connection {
-    /// Without a `codec`, cells travel inside the messages.
+    /// This blocks. Without a `codec`, cells travel inside the messages.
     pub fn open(mut channel: Channel, service: &str, codec: Option<&str>, login: Login<'_>) -> io::Result<Self> {
-        let (preamble, user, protection) = match login {
+        let (preamble, user, mut protection) = match login {
             Login::Simple(user) => (PREAMBLE_SIMPLE, Some(UserInformation { effective_user: user.to_owned() }), None),
             // A user beside the ticket would be taken for someone to impersonate.
             Login::Kerberos(gssapi) => (&[][..], None, log_in(&mut channel, gssapi)?),
@@ -57,15 +58,16 @@ impl Connection {
         let version_info = VersionInfo { version: SPOKEN_VERSION.to_owned(), ..VersionInfo::default() };
         let (service_name, cell_block_codec_class) = (service.to_owned(), codec.map(str::to_owned));
         let header = ConnectionHeader { user, service_name, cell_block_codec_class, version_info };
-        let mut connection =
-            Self { channel: BufReader::new(channel), protection, unwrapped: Cursor::default(), calls: 0 };
-        connection.send(&[preamble, &frame(&[&header.encode_to_vec()])])?;
-        Ok(connection)
+        let header = frame(&[&header.encode_to_vec()]);
+        channel.write_all(&match &mut protection {
+            Some(gssapi) => wrap(gssapi, &header)?,
+            None => [preamble, &header].concat(),
+        })?;
+        Ok(Self { channel: channel.into_async()?, protection, wrapped: Vec::new(), calls: 0 })
     }
 
     /// Returns the response, or else the exception that the server throws.
-    pub fn call<R: Message + Default>(&mut self, call: &Call, timeout: Duration) -> io::Result<Result<R, Pair>> {
-        self.channel.get_mut().allow(timeout);
+    pub async fn call<R: Message + Default>(&mut self, call: &Call, timeout: Duration) -> io::Result<Result<R, Pair>> {
         self.calls = self.calls % (i32::MAX as u32) + 1;
         let header = RequestHeader {
             call_id: self.calls,
@@ -78,9 +80,12 @@ impl Connection {
         let mut head = header.encode_length_delimited_to_vec();
         prost::encode_length_delimiter(call.request.len(), &mut head)?;
         let length = (head.len() + call.request.len() + call.cells.len()) as u32;
-        let sent = self.send(&[&length.to_be_bytes(), &head, &call.request, &call.cells]);
-        // A server that hangs up on a request may have said why.
-        let answer = read_frame(self, MAX_REPLY_BYTES).map_err(|error| sent.err().unwrap_or(error))?;
+        let exchange = async {
+            let sent = self.send(&[&length.to_be_bytes(), &head, &call.request, &call.cells]).await;
+            // A server that hangs up on a request may have said why.
+            self.receive().await.map_err(|error| sent.err().unwrap_or(error))
+        };
+        let answer = tokio::time::timeout(timeout, exchange).await??;
 
         let mut answer = &answer[..];
         match ResponseHeader::decode_length_delimited(&mut answer)? {
@@ -90,27 +95,38 @@ impl Connection {
         }
     }
 
-    fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {
-        let channel = self.channel.get_mut();
+    async fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         if let Some(gssapi) = &mut self.protection {
-            return channel.write_all(&frame(&[&gssapi.wrap(&parts.concat()).map_err(io::Error::other)?]));
+            return self.channel.write_all(&wrap(gssapi, &parts.concat())?).await;
         }
         // Small parts go out together, and large ones are not copied.
-        let mut output = BufWriter::with_capacity(JOINED_BYTES, channel);
-        parts.iter().try_for_each(|part| output.write_all(part))?;
-        output.flush()
+        for parts in parts.chunk_by(|one, next| one.len().max(next.len()) <= JOINED_BYTES) {
+            match parts {
+                [part] => self.channel.write_all(part).await?,
+                small => self.channel.write_all(&small.concat()).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing follows an answer, since no other call is under way.
+    async fn receive(&mut self) -> io::Result<Vec<u8>> {
+        let mut arrived = Vec::new();
+        loop {
+            if let Some(answer) = take_frame(&mut arrived, MAX_REPLY_BYTES)? {
+                return Ok(answer);
+            }
+            match (&mut self.protection, take_frame(&mut self.wrapped, MAX_REPLY_BYTES)?) {
+                (Some(gssapi), Some(token)) => arrived.extend(&*gssapi.unwrap(&token).map_err(io::Error::other)?),
+                (Some(_), None) => self.channel.read_more(&mut self.wrapped).await?,
+                (None, _) => self.channel.read_more(&mut arrived).await?,
+            }
+        }
     }
 }
 
-impl Read for Connection {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(gssapi) = &mut self.protection else { return self.channel.read(buffer) };
-        while self.unwrapped.position() == self.unwrapped.get_ref().len() as u64 {
-            let token = read_frame(&mut self.channel, MAX_REPLY_BYTES)?;
-            self.unwrapped = Cursor::new(gssapi.unwrap(&token).map_err(io::Error::other)?.to_vec());
-        }
-        self.unwrapped.read(buffer)
-    }
+fn wrap(gssapi: &mut Gssapi, message: &[u8]) -> io::Result<Vec<u8>> {
+    Ok(frame(&[&gssapi.wrap(message).map_err(io::Error::other)?]))
 }
 
 /// Returns the context if later messages must be wrapped. A refusal is a `PermissionDenied`.

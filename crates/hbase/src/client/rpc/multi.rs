@@ -1,5 +1,6 @@
 //! Sends each row's action to the server of its region, all servers side by side, and follows regions that move.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use super::messages::{MultiResponse, RegionSpecifier, RowResult};
 use super::regions::Region;
 use super::servers::Service;
 
-/// Each takes a thread.
+/// Each call holds its request in memory until it is answered.
 const SERVERS_AT_ONCE: usize = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -69,19 +70,22 @@ impl Cluster {
         actions: &impl Actions,
         rows: Vec<usize>,
     ) -> Result<Vec<(usize, Outcome)>, Failure> {
-        let unlocated = match self.locate(table, actions, &rows).await {
+        let mut unlocated = match self.locate(table, actions, &rows).await {
             Err(failure) if failure.remedy == Remedy::None => return Err(failure),
-            Err(failure) => failure,
-            Ok(()) => {
-                Failure::new(Remedy::Relocate, format_args!("no server has a region of the HBase table `{table}`"))
-            }
+            located => located.err().map(Arc::new),
         };
-        let (map, unlocated, mut outcomes) = (self.regions.of(table), Arc::new(unlocated), Vec::new());
+        let unserved = || {
+            Arc::new(Failure::new(
+                Remedy::Relocate,
+                format_args!("no server has a region of the HBase table `{table}`"),
+            ))
+        };
+        let (map, mut outcomes) = (self.regions.of(table), Vec::new());
         let mut by_region = BTreeMap::<*const Region, (&Arc<Region>, Vec<usize>)>::new();
         for row in rows {
             match map.find(actions.key(row)) {
                 Some(region) => by_region.entry(Arc::as_ptr(region)).or_insert((region, Vec::new())).1.push(row),
-                None => outcomes.push((row, Err(unlocated.clone()))),
+                None => outcomes.push((row, Err(unlocated.get_or_insert_with(unserved).clone()))),
             }
         }
         let mut by_server = BTreeMap::<&str, Batch>::new();
@@ -119,15 +123,13 @@ impl Cluster {
     async fn send(&self, table: &str, server: &str, batch: Batch, actions: &impl Actions) -> Vec<(usize, Outcome)> {
         let mut answers = self.call_multi(server, &batch, actions).await.map(|response| response.regions.into_iter());
         let place = |failure: Failure| Arc::new(failure.at(format_args!("{} {server}", Service::Regions.server())));
-        let unanswered = place(Failure::new(Remedy::Relocate, "its answer leaves out a row"));
+        let unanswered = LazyCell::new(|| place(Failure::new(Remedy::Relocate, "its answer leaves out a row")));
         let mut outcomes = Vec::with_capacity(batch.iter().map(|(_, rows)| rows.len()).sum());
         for (region, rows) in batch {
             let answer = answers.as_mut().map(|answers| answers.next().unwrap_or_default());
             let failure = match &answer {
-                Ok(answer) => {
-                    answer.exception.as_ref().map_or(unanswered.clone(), |thrown| place(Failure::thrown(thrown)))
-                }
-                Err(failure) => Arc::new(Failure::clone(failure)),
+                Ok(answer) => answer.exception.as_ref().map(|thrown| place(Failure::thrown(thrown))),
+                Err(failure) => Some(Arc::new(Failure::clone(failure))),
             };
             let mut answered = vec![false; rows.len()];
             let first = outcomes.len();
@@ -140,7 +142,8 @@ impl Cluster {
                 }
             }
             let others = rows.iter().zip(answered).filter(|(_, is_answered)| !is_answered);
-            outcomes.extend(others.map(|(&row, _)| (row, Err(failure.clone()))));
+            outcomes
+                .extend(others.map(|(&row, _)| (row, Err(failure.clone().unwrap_or_else(|| Arc::clone(&unanswered))))));
             let mut failures = outcomes[first..].iter().filter_map(|(_, outcome)| outcome.as_ref().err());
             if failures.any(|failure| failure.remedy != Remedy::Wait) {
                 self.regions.forget(table, &region);

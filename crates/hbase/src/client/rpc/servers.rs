@@ -1,6 +1,6 @@
 //! Calls to the cluster's servers, over connections that are kept for the next call.
 //!
-//! A call runs on a blocking thread, and goes on if its future is dropped.
+//! Only connecting takes a thread. A call whose future is dropped loses its connection, but may still arrive.
 
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
@@ -52,30 +52,37 @@ impl Servers {
     }
 
     /// The call may arrive twice.
-    pub async fn call<R: Message + Default + 'static>(
+    pub async fn call<R: Message + Default>(
         self: &Arc<Self>,
         address: &str,
         service: Service,
         call: Call,
     ) -> Result<R, Failure> {
-        let (servers, own_address, method) = (self.clone(), address.to_owned(), call.method);
-        let outcome = tokio::task::spawn_blocking(move || servers.call_blocking(own_address, service, &call)).await;
-        let outcome = outcome.unwrap_or_else(|error| Err(Failure::new(Remedy::None, error)));
-        outcome.map_err(|failure| failure.at(format_args!("{} {address}: {method} failed", service.server())))
+        let outcome = self.try_connections(address, service, &call).await;
+        outcome.map_err(|failure| failure.at(format_args!("{} {address}: {} failed", service.server(), call.method)))
     }
 
-    fn call_blocking<R: Message + Default>(
-        &self,
-        address: String,
+    /// One that was kept, and then a new one.
+    async fn try_connections<R: Message + Default>(
+        self: &Arc<Self>,
+        address: &str,
         service: Service,
         call: &Call,
     ) -> Result<R, Failure> {
-        let mut reused = self.take_idle(&address, service);
+        let mut reused = self.take_idle(address, service);
         loop {
             let is_fresh = reused.is_none();
-            let mut connection = reused.take().map_or_else(|| self.connect(&address, service), Ok)?;
-            match connection.call(call, self.timeout.0) {
+            let mut connection = match reused.take() {
+                Some(connection) => connection,
+                None => {
+                    let (servers, address) = (self.clone(), address.to_owned());
+                    let connecting = tokio::task::spawn_blocking(move || servers.connect(&address, service));
+                    connecting.await.unwrap_or_else(|error| Err(Failure::new(Remedy::None, error)))?
+                }
+            };
+            match connection.call(call, self.timeout.0).await {
                 Ok(Ok(response)) => {
+                    let address = address.to_owned();
                     lock(&self.idle).push(Idle { address, service, connection, since: Instant::now() });
                     return Ok(response);
                 }
