@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -35,6 +35,9 @@ pub enum BrokerRequest {
         /// Whether the broker may send the reader on to a nearer replica.
         names_rack: bool,
         not_before: Instant,
+        /// For how long from its start the next request is likely to be of no use. The thread sleeps so long without
+        /// looking for that one, which spares waking it only to have it wait.
+        nap: Duration,
         buffer: Bytes,
     },
 }
@@ -42,7 +45,12 @@ pub enum BrokerRequest {
 pub enum BrokerResponse {
     Located(Result<Metadata>),
     Validated(Vec<FetchPosition>, Result<EpochEnds>),
-    Fetched(Vec<FetchPosition>, Bytes, Result<Logs>),
+    Fetched {
+        wants: Vec<FetchPosition>,
+        buffer: Bytes,
+        answer: Result<Logs>,
+        asked_at: Instant,
+    },
     /// In place of any other, for which the reader would wait for ever.
     Panicked,
 }
@@ -65,17 +73,20 @@ impl BrokerThread {
         let serve = move || {
             let mut runner = Runner { address, options, connection: None };
             for request in queue {
-                if let BrokerRequest::Fetch { not_before, .. } = &request {
-                    let pause = not_before.saturating_duration_since(Instant::now());
-                    if dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
-                        return;
-                    }
+                let (pause, nap) = match request {
+                    BrokerRequest::Fetch { not_before, nap, .. } => (until(not_before), nap),
+                    _ => Default::default(),
+                };
+                if !pause.is_zero() && dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
+                    return;
                 }
+                let began = Instant::now();
                 let response =
-                    catch_unwind(AssertUnwindSafe(|| runner.run(request))).unwrap_or(BrokerResponse::Panicked);
+                    catch_unwind(AssertUnwindSafe(|| runner.run(request, began))).unwrap_or(BrokerResponse::Panicked);
                 if responses.send((runner.address.clone(), response)).is_err() {
                     return;
                 }
+                std::thread::sleep(until(began + nap));
             }
         };
         std::thread::Builder::new().name("fetcher".into()).spawn(serve).map_err(Error::outage)?;
@@ -87,6 +98,10 @@ impl BrokerThread {
     }
 }
 
+fn until(time: Instant) -> Duration {
+    time.saturating_duration_since(Instant::now())
+}
+
 struct Runner {
     address: Address,
     options: Arc<Options>,
@@ -94,7 +109,7 @@ struct Runner {
 }
 
 impl Runner {
-    fn run(&mut self, request: BrokerRequest) -> BrokerResponse {
+    fn run(&mut self, request: BrokerRequest, asked_at: Instant) -> BrokerResponse {
         match request {
             BrokerRequest::Locate(topics) => {
                 BrokerResponse::Located(self.connected(|broker| broker.ask(&locating(&topics))))
@@ -106,7 +121,7 @@ impl Runner {
             BrokerRequest::Fetch { wants, max_bytes, names_rack, mut buffer, .. } => {
                 let rack = if names_rack { self.options.rack.clone() } else { String::new() };
                 let request = fetching(&wants, max_bytes, &self.options).with_rack_id(StrBytes::from_string(rack));
-                let logs = self.connected(|broker| {
+                let answer = self.connected(|broker| {
                     // While a cluster is upgraded, a broker may know of ids before the topics have them.
                     let has_ids = wants.iter().all(|want| want.topic_id != 0);
                     let newest = if has_ids { *Logs::VERSIONS.end() } else { Logs::FIRST_WITH_IDS - 1 };
@@ -114,7 +129,7 @@ impl Runner {
                     let logs = broker.call(&request, version, &mut buffer)?;
                     ResponseError::try_from_code(logs.error).map_or(Ok(logs), |error| Err(Error::outage(error)))
                 });
-                BrokerResponse::Fetched(wants, buffer, logs)
+                BrokerResponse::Fetched { wants, buffer, answer, asked_at }
             }
         }
     }
@@ -200,7 +215,6 @@ fn fetching(wants: &[FetchPosition], max_bytes: i32, options: &Options) -> Fetch
 #[cfg(test)]
 mod tests {
     use std::net::TcpListener;
-    use std::time::Duration;
 
     use rdkafka::ClientConfig;
 
@@ -221,6 +235,7 @@ mod tests {
                 max_bytes: 1,
                 names_rack: false,
                 not_before,
+                nap: Duration::ZERO,
                 buffer: Bytes::new(),
             })
             .unwrap();

@@ -31,6 +31,8 @@ const SASL: &[&str] = &[
 /// A column's offsets have 31 bits.
 const LARGEST: usize = 1 << 30;
 const LEAST_SHARE: i32 = 256 << 10;
+/// Half of it shows in the median latency of HBase.
+const LEAST_GATHER: Duration = Duration::from_millis(10);
 
 pub struct Options {
     pub bootstrap: Vec<Address>,
@@ -41,6 +43,8 @@ pub struct Options {
     pub tls: Option<Tls>,
     pub sasl: Option<Mechanism>,
     pub wait: Duration,
+    /// At the end of the log, fetches start at least this far apart, or a trickle would cost one for each record.
+    pub least_gather: Duration,
     pub min_bytes: i32,
     /// Of one round of fetches from all leaders.
     pub max_bytes: i32,
@@ -92,6 +96,7 @@ impl Options {
         let limit = number("receive.message.max.bytes")?.max(max_bytes.saturating_add(512));
         let verifies = text("enable.ssl.certificate.verification") == "true";
         let checks_name = text("ssl.endpoint.identification.algorithm") == "https";
+        let wait = Duration::from_millis(number("fetch.wait.max.ms")? as u64);
         Ok(Self {
             bootstrap,
             client_id: text("client.id"),
@@ -103,7 +108,8 @@ impl Options {
             },
             tls: protocol.ends_with("ssl").then(|| Tls::new(config.clone(), verifies, checks_name)),
             sasl,
-            wait: Duration::from_millis(number("fetch.wait.max.ms")? as u64),
+            wait,
+            least_gather: wait.clamp(Duration::from_millis(1), LEAST_GATHER),
             min_bytes: number("fetch.min.bytes")?,
             max_bytes,
             partition_bytes: number("fetch.message.max.bytes")?,
@@ -154,6 +160,13 @@ mod tests {
         let options = options(&settings).unwrap();
         assert_eq!((options.sasl.unwrap().name(), options.partition_bytes), ("PLAIN", 5000));
         assert!(options.tls.is_some());
+    }
+
+    #[test]
+    fn records_gather_no_longer_than_a_broker_may_wait_but_always_a_little() {
+        let gather = |settings: &[(&str, &str)]| options(settings).unwrap().least_gather.as_millis();
+        assert_eq!(gather(&[]), 10);
+        assert_eq!(["0", "2", "50"].map(|wait| gather(&[("fetch.wait.max.ms", wait)])), [1, 2, 10]);
     }
 
     #[test]

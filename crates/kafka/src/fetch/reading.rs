@@ -21,9 +21,6 @@ use super::backlog::Backlog;
 use super::broker_thread::{BrokerRequest, BrokerResponse, BrokerThread};
 use super::cursor::{Cursor, EpochOffset, FetchPosition, Stop};
 
-/// At the end of the log, records gather for at least this long, or a trickle would cost a fetch for each. More would
-/// show in the latency of HBase.
-const LEAST_GATHER: Duration = Duration::from_millis(5);
 /// A leader that is cut off from its cluster does not know that it has been replaced, so others are asked.
 const RELOCATE: Duration = Duration::from_secs(30);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
@@ -52,6 +49,8 @@ struct Broker {
     broker_thread: BrokerThread,
     is_busy: bool,
     not_before: Instant,
+    /// See [`BrokerRequest::Fetch`].
+    nap: Duration,
     /// Of the last two answers, the older first. The backlog borrows from them.
     buffers: [Bytes; 2],
 }
@@ -89,7 +88,7 @@ impl Reading {
             located_at: None,
             is_locating: false,
             turns: 0,
-            gather: LEAST_GATHER,
+            gather: shared.options.least_gather,
             ending: None,
             shared,
         }
@@ -102,7 +101,7 @@ impl Reading {
     }
 
     pub fn gather_for(&mut self, time: Duration) {
-        self.gather = time.max(LEAST_GATHER);
+        self.gather = time.max(self.shared.options.least_gather);
     }
 
     /// As `Reader::next`. An error of the kind `Setup` names what the fetcher cannot do.
@@ -153,6 +152,7 @@ impl Reading {
                     broker_thread,
                     is_busy: false,
                     not_before: Instant::now(),
+                    nap: Duration::ZERO,
                     buffers: Default::default(),
                 })
             }
@@ -177,6 +177,7 @@ impl Reading {
                     max_bytes,
                     names_rack,
                     not_before: broker.not_before,
+                    nap: broker.nap,
                     buffer,
                 }
             } else {
@@ -195,7 +196,9 @@ impl Reading {
         self.ending = match response {
             BrokerResponse::Located(answer) => self.located(address, answer, now),
             BrokerResponse::Validated(wants, answer) => self.validated(address, &wants, answer, now),
-            BrokerResponse::Fetched(wants, buffer, answer) => self.fetched(address, &wants, buffer, answer, now),
+            BrokerResponse::Fetched { wants, buffer, answer, asked_at } => {
+                self.fetched(address, &wants, buffer, answer, asked_at, now)
+            }
             BrokerResponse::Panicked => {
                 Err(Ending::Error(Error::halt("internal error: a fetcher's thread has panicked")))
             }
@@ -252,6 +255,7 @@ impl Reading {
         wants: &[FetchPosition],
         buffer: Bytes,
         answer: Result<Logs>,
+        asked_at: Instant,
         now: Instant,
     ) -> Result<(), Ending> {
         let mut answer = self.heed(address, answer)?;
@@ -285,16 +289,18 @@ impl Reading {
             cursor.turn = self.turns;
             has_moved |= cursor.place.offset > want.offset;
         }
+        let least_gather = self.shared.options.least_gather;
         let pause = match (has_moved, is_behind) {
             (true, true) => Duration::ZERO,
             (true, false) => self.gather,
-            (false, _) => LEAST_GATHER,
+            (false, _) => least_gather,
         };
         if !throttle.is_zero() {
             self.shared.throttled(address);
         }
         if let Some(broker) = self.brokers.get_mut(address) {
-            (broker.is_busy, broker.not_before) = (false, now + pause.max(throttle));
+            (broker.is_busy, broker.not_before) = (false, (asked_at + pause).max(now + throttle));
+            broker.nap = if pause == least_gather { pause } else { Duration::ZERO };
             broker.buffers[0] = std::mem::replace(&mut broker.buffers[1], buffer);
         }
         replicas.into_iter().try_for_each(|replica| self.broker(replica).map(drop)).map_err(Ending::Error)
