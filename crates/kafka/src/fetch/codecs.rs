@@ -1,5 +1,6 @@
 //! Decompresses a record batch, straight into a buffer that is kept for the next.
 
+use std::ffi::c_int;
 use std::io::Read;
 
 use bytes::Buf;
@@ -98,7 +99,7 @@ impl Inflater {
         self.append(length, |_, spare| snap::raw::Decoder::new().decompress(block, spare).ok()).map(drop)
     }
 
-    /// The crate's own reader of frames would allocate for each batch and copy twice. The frame's checksums
+    /// The library's own reader of frames would allocate for each batch and copy twice. The frame's checksums
     /// are passed over, since the batch's covers the same bytes.
     fn lz4(&mut self, input: &[u8]) -> Result<(), Fault> {
         const STORED: u32 = 1 << 31;
@@ -112,9 +113,9 @@ impl Inflater {
             let block = &blocks.split_off(..length + block_checksum).ok_or(CORRUPT)?[..length];
             self.append(longest, |before, spare| match (head & STORED != 0, flags & 0x20 != 0) {
                 (true, _) => spare.get_mut(..length).map(|spare| spare.copy_from_slice(block)).and(Some(length)),
-                (false, true) => lz4_flex::block::decompress_into(block, spare).ok(),
+                (false, true) => lz4_block(block, &[], spare),
                 // The blocks are linked: each may refer to those before.
-                (false, false) => lz4_flex::block::decompress_into_with_dict(block, spare, before).ok(),
+                (false, false) => lz4_block(block, before, spare),
             })?;
         }
         Ok(())
@@ -137,4 +138,27 @@ impl Inflater {
             }
         }
     }
+}
+
+/// The block may refer to what came `before` it. Returns how many bytes it holds.
+fn lz4_block(block: &[u8], before: &[u8], output: &mut [u8]) -> Option<usize> {
+    // The crate builds the library, but does not declare this function of it.
+    use lz4_sys as _;
+    unsafe extern "C" {
+        fn LZ4_decompress_safe_usingDict(
+            block: *const u8,
+            output: *mut u8,
+            block_length: c_int,
+            output_length: c_int,
+            before: *const u8,
+            before_length: c_int,
+        ) -> c_int;
+    }
+    let length = |bytes: &[u8]| c_int::try_from(bytes.len()).ok();
+    let (packed, room, known) = (length(block)?, length(output)?, length(before)?);
+    // SAFETY: whatever the block holds, the library keeps to these three slices.
+    let written = unsafe {
+        LZ4_decompress_safe_usingDict(block.as_ptr(), output.as_mut_ptr(), packed, room, before.as_ptr(), known)
+    };
+    written.try_into().ok()
 }
