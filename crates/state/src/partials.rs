@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, BinaryArray};
 use landfall_core::error::Result;
-use landfall_core::record::{Headed, Interner};
+use landfall_core::record::Interner;
 
 use crate::definition::State;
 use crate::measure::{Measure, Terms, Value};
@@ -34,7 +34,7 @@ impl Partials {
 
     pub fn add(&mut self, measures: &[Measure], keys: &BinaryArray, terms: &[Terms<'_>]) {
         let mut ids = Vec::with_capacity(keys.len());
-        self.keys.number(Headed::all(keys), &mut ids);
+        self.keys.number(keys, &mut ids);
         for ((measure, column), terms) in measures.iter().zip(&mut self.columns).zip(terms) {
             match (column, terms) {
                 (Column::Counts(counts), Terms::Present(terms)) => {

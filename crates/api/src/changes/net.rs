@@ -3,7 +3,7 @@
 use arrow::array::{Array, AsArray, BinaryArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::interleave;
 use landfall_core::error::{Error, Result};
-use landfall_core::record::{Headed, Interner, Rows};
+use landfall_core::record::{Interner, Rows};
 
 use super::key::key_bytes;
 use crate::writer::{Refusals, Sent};
@@ -97,7 +97,7 @@ impl NetChanges {
         let changes = rows.changes.as_ref().ok_or_else(|| Error::halt("internal error: the rows are no changes"))?;
         let keys = key_bytes(&Vec::from_iter(self.key.iter().map(|&column| rows.columns.column(column).clone())))?;
         let (batch, mut ids, mut has_partial) = (self.batches.len() as u32, Vec::with_capacity(rows.len()), false);
-        self.ids.number(Headed::all(&keys), &mut ids);
+        self.ids.number(&keys, &mut ids);
         let mut deleted = Entry::default();
         for (row, id) in ids.into_iter().enumerate() {
             if id as usize == self.entries.len() {

@@ -30,22 +30,49 @@ impl<'a> Headed<'a> {
     }
 
     /// The first `length` bytes of `buffer`. Reading on beyond them spares a branch on the length.
-    #[inline]
+    #[inline(always)]
     fn prefix(buffer: &'a [u8], length: usize) -> Self {
         let block = buffer.first_chunk().copied().unwrap_or_else(|| padded(buffer));
         Self { head: u128::from_be_bytes(block) & Self::MASKS[length.min(Self::HEAD)], bytes: &buffer[..length] }
     }
+}
 
-    /// The values of `width` bytes each that lie end to end in `buffer`.
-    pub fn each(buffer: &'a [u8], width: usize) -> impl Iterator<Item = Self> {
-        (0..buffer.len() / width).map(move |index| Self::prefix(&buffer[index * width..], width))
+/// A column of byte strings. Unlike an iterator's steps, its calls are sure to be inlined.
+pub trait ByteStrings {
+    fn count(&self) -> usize;
+
+    /// A null is not told from what it hides.
+    fn headed(&self, index: usize) -> Headed<'_>;
+}
+
+impl<T: ByteArrayType<Offset = i32>> ByteStrings for GenericByteArray<T> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.len()
     }
 
-    /// Nulls are not told from what they hide.
-    pub fn all<T: ByteArrayType<Offset = i32>>(array: &'a GenericByteArray<T>) -> impl Iterator<Item = Self> {
-        let (offsets, data) = (array.value_offsets(), array.value_data());
-        let spans = offsets[..array.len()].iter().zip(&offsets[1..]);
-        spans.map(move |(&start, &end)| Self::prefix(&data[start as usize..], (end - start) as usize))
+    #[inline(always)]
+    fn headed(&self, index: usize) -> Headed<'_> {
+        let (start, end) = (self.value_offsets()[index], self.value_offsets()[index + 1]);
+        Headed::prefix(&self.value_data()[start as usize..], (end - start) as usize)
+    }
+}
+
+/// Values of `width` bytes each that lie end to end.
+pub struct FixedWidth<'a> {
+    pub bytes: &'a [u8],
+    pub width: usize,
+}
+
+impl ByteStrings for FixedWidth<'_> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.bytes.len() / self.width
+    }
+
+    #[inline(always)]
+    fn headed(&self, index: usize) -> Headed<'_> {
+        Headed::prefix(&self.bytes[index * self.width..], self.width)
     }
 }
 
@@ -68,8 +95,9 @@ mod tests {
         let mut text =
             |_| Vec::from_iter((0..random.usize(..20)).map(|_| [0, 1, 255][random.usize(..40).saturating_sub(37)]));
         let texts = BinaryArray::from_iter_values((0..300).map(&mut text)).slice(1, 299);
-        assert!(Headed::all(&texts).eq(texts.iter().flatten().map(Headed::new)));
-        for (a, b) in Headed::all(&texts).flat_map(|a| Headed::all(&texts).map(move |b| (a, b))) {
+        let all = || (0..texts.count()).map(|index| texts.headed(index));
+        assert!(all().eq(texts.iter().flatten().map(Headed::new)));
+        for (a, b) in all().flat_map(|a| all().map(move |b| (a, b))) {
             assert_eq!(a.cmp(&b), a.bytes.cmp(b.bytes));
         }
     }

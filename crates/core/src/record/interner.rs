@@ -6,12 +6,14 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
-use super::headed::Headed;
+use super::headed::{ByteStrings, Headed};
 
 /// A string of up to this many bytes is all in its slot.
 const SHORT: usize = 11;
 /// How many strings' slots are fetched before the first is looked at.
 const RUN: usize = 64;
+/// A table of so many stays in the cache, and needs no fetching ahead.
+const CACHED_SLOTS: usize = 1024;
 const LEAST_SLOTS: usize = 16;
 
 pub struct Interner {
@@ -38,6 +40,14 @@ impl Slot {
     }
 }
 
+/// A string that is being looked for. Its home is out of date once the table has grown, which only costs a probe.
+#[derive(Clone, Copy)]
+struct Lookup<'a> {
+    tag: Slot,
+    home: usize,
+    text: &'a [u8],
+}
+
 impl Default for Interner {
     fn default() -> Self {
         let slots = vec![Slot::FREE; LEAST_SLOTS];
@@ -46,43 +56,71 @@ impl Default for Interner {
 }
 
 impl Interner {
+    #[inline(always)]
     pub fn id(&mut self, text: Headed<'_>) -> u32 {
-        self.find_or_insert(self.tag(text), text.bytes)
+        let lookup = self.lookup(text);
+        self.settle(self.slots[lookup.home], lookup)
     }
 
     /// Appends the id of each text to `ids`.
-    pub fn number<'a>(&mut self, mut texts: impl Iterator<Item = Headed<'a>>, ids: &mut Vec<u32>) {
-        let mut run = [(Slot::FREE, &[][..]); RUN];
-        let (mut homes, mut found) = ([0; RUN], [Slot::FREE; RUN]);
-        loop {
-            let (mut count, mut has_long) = (0, false);
-            for ((tagged, home), text) in run.iter_mut().zip(&mut homes).zip(&mut texts) {
-                let tag = self.tag(text);
-                (*tagged, *home, count) = ((tag, text.bytes), self.home(tag), count + 1);
+    pub fn number(&mut self, texts: &impl ByteStrings, ids: &mut Vec<u32>) {
+        let (start, mut run) = (ids.len(), [Lookup { tag: Slot::FREE, home: 0, text: &[] }; RUN]);
+        ids.resize(start + texts.count(), 0);
+        for (first, ids) in (0..).step_by(RUN).zip(ids[start..].chunks_mut(RUN)) {
+            if self.slots.len() <= CACHED_SLOTS {
+                for (index, id) in (first..).zip(ids) {
+                    *id = self.id(texts.headed(index));
+                }
+                continue;
+            }
+            let (run, mut has_long) = (&mut run[..ids.len()], false);
+            for (index, lookup) in (first..).zip(&mut *run) {
+                let text = texts.headed(index);
+                *lookup = self.lookup(text);
+                prefetch(&self.slots, lookup.home);
+                prefetch(&self.slots, lookup.home + 1);
                 has_long |= text.bytes.len() > SHORT;
             }
-            // With nothing between them, the processor has many of these loads under way at once.
-            found.iter_mut().zip(&homes[..count]).for_each(|(slot, &home)| *slot = self.slots[home]);
             if has_long {
-                self.warm(&found[..count]);
+                self.prefetch_strings(run, ids);
             }
-            ids.extend(run[..count].iter().zip(&found).map(|(&(tag, text), slot)| {
-                if slot.tag() == tag && text.len() <= SHORT { slot.id() } else { self.find_or_insert(tag, text) }
-            }));
-            if count < RUN {
-                return;
-            }
+            ids.iter_mut().zip(&*run).for_each(|(id, &lookup)| *id = self.settle(self.likely(lookup), lookup));
         }
     }
 
-    /// Brings the slots' strings into the cache side by side. Comparing them would wait for one after the other.
-    fn warm(&self, slots: &[Slot]) {
-        let mut ends = [0; RUN];
-        for (end, slot) in ends.iter_mut().zip(slots) {
-            *end = self.ends.get(slot.id() as usize).copied().unwrap_or(0);
+    /// Those that the run will most likely be compared with. `ids` is scratch space.
+    fn prefetch_strings(&self, run: &[Lookup<'_>], ids: &mut [u32]) {
+        for (id, &lookup) in ids.iter_mut().zip(run) {
+            *id = self.likely(lookup).id();
+            prefetch(&self.ends, *id as usize);
         }
-        let last_bytes = ends.iter().filter_map(|end| self.bytes.get(end.wrapping_sub(1)));
-        std::hint::black_box(last_bytes.fold(0, |all, byte| all ^ byte));
+        for (&id, lookup) in ids.iter().zip(run) {
+            let end = self.ends.get(id as usize).copied().unwrap_or(0);
+            prefetch(&self.bytes, end.wrapping_sub(lookup.text.len()));
+            prefetch(&self.bytes, end.wrapping_sub(1));
+        }
+    }
+
+    #[inline(always)]
+    fn lookup<'a>(&self, text: Headed<'a>) -> Lookup<'a> {
+        let tag = self.tag(text);
+        Lookup { tag, home: self.home(tag), text: text.bytes }
+    }
+
+    /// The home slot, or else the next. It takes no branch, which could not be predicted.
+    #[inline(always)]
+    fn likely(&self, Lookup { tag, home, .. }: Lookup<'_>) -> Slot {
+        self.slots[(home + usize::from(self.slots[home].tag() != tag)) & (self.slots.len() - 1)]
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, guess: Slot, lookup: Lookup<'_>) -> u32 {
+        if self.holds(guess, lookup) { guess.id() } else { self.find_or_insert(lookup) }
+    }
+
+    #[inline(always)]
+    fn holds(&self, slot: Slot, Lookup { tag, text, .. }: Lookup<'_>) -> bool {
+        slot.tag() == tag && (text.len() <= SHORT || self.get(slot.id()) == text)
     }
 
     #[inline(always)]
@@ -109,8 +147,8 @@ impl Interner {
     }
 
     #[inline(never)]
-    fn find_or_insert(&mut self, tag: Slot, text: &[u8]) -> u32 {
-        let at = self.probe(tag, |slot| slot.tag() == tag && (text.len() <= SHORT || self.get(slot.id()) == text));
+    fn find_or_insert(&mut self, lookup @ Lookup { tag, text, .. }: Lookup<'_>) -> u32 {
+        let at = self.probe(tag, |slot| self.holds(slot, lookup));
         if self.slots[at] != Slot::FREE {
             return self.slots[at].id();
         }
@@ -165,8 +203,21 @@ impl Interner {
     }
 }
 
+/// Starts to bring an item into the cache. The index may be out of range.
+#[inline(always)]
+fn prefetch<T: Copy>(items: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(items.as_ptr().wrapping_add(index).cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    std::hint::black_box(items.get(index).copied());
+}
+
 #[cfg(test)]
 mod tests {
+    use arrow::array::BinaryArray;
     use indexmap::IndexSet;
 
     use super::*;
@@ -184,7 +235,7 @@ mod tests {
             };
             let (texts, mut ids, mut expected) = (Vec::from_iter((0..count).map(text)), Vec::new(), IndexSet::new());
             interner.clear();
-            interner.number(texts.iter().map(|text| Headed::new(text)), &mut ids);
+            interner.number(&BinaryArray::from_iter_values(&texts), &mut ids);
             assert_eq!(ids, Vec::from_iter(texts.iter().map(|text| expected.insert_full(text).0 as u32)));
             for (text, id) in texts.iter().zip(ids) {
                 assert_eq!((interner.id(Headed::new(text)), interner.get(id)), (id, &text[..]));

@@ -14,7 +14,7 @@ pub mod timestamp;
 mod utf8;
 
 pub use self::fields::{FieldSource, Reads};
-pub use self::headed::Headed;
+pub use self::headed::{ByteStrings, FixedWidth, Headed};
 pub use self::interner::Interner;
 pub use self::position::{Offsets, Partition, Position, Positions, Totals};
 pub use self::raw::{Original, Parts, RawBatch, RawBatchBuilder, RawRecord, Verdict, nulls_of};

@@ -136,6 +136,10 @@ impl RawBatch {
 
     /// The records whose offsets lie in `span`.
     pub fn records_in(&self, span: &Range<i64>) -> Range<u32> {
+        // The usual case, which needs no search.
+        if matches!(&self.offsets[..], [first, .., last] if span.contains(first) && span.contains(last)) {
+            return 0..self.len() as u32;
+        }
         let index = |bound: i64| self.offsets.partition_point(|&offset| offset < bound) as u32;
         index(span.start)..index(span.end)
     }

@@ -101,6 +101,9 @@ impl Rows {
 
     pub fn range_within(&self, span: &Range<i64>) -> Range<usize> {
         let records = self.source.records_in(span);
+        if !records.is_empty() && records.len() == self.source.len() {
+            return 0..self.len();
+        }
         self.first_row_of(records.start)..self.first_row_of(records.end)
     }
 

@@ -36,12 +36,14 @@ impl Timestamp {
         Self { days, nanos_of_day: count.rem_euclid(DAY / unit) * unit }.in_range()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn from_nanos(nanos: i128) -> Option<Self> {
-        // Dividing 128 bits is slow, and few times need it.
-        if let Ok(nanos) = nanos.try_into() {
-            return Self::from_count(nanos, 1);
-        }
+        nanos.try_into().map_or_else(|_| Self::from_distant_nanos(nanos), |nanos| Self::from_count(nanos, 1))
+    }
+
+    /// Dividing 128 bits is slow, and few times need it.
+    #[cold]
+    fn from_distant_nanos(nanos: i128) -> Option<Self> {
         let days = nanos.div_euclid(DAY.into()).try_into().ok()?;
         Self { days, nanos_of_day: nanos.rem_euclid(DAY.into()) as i64 }.in_range()
     }

@@ -11,14 +11,26 @@ use landfall_core::record::schema::{children, column_type, max_chars};
 use landfall_core::record::text::excerpt;
 use landfall_core::record::{Timestamp, known_utf8, nulls_of};
 
+use super::block::{Block, append_sized};
 use super::fault::Fault;
 use super::json::order::KeyOrder;
 use super::names::Names;
 use super::time::ValueFormats;
 
+/// The kind of value that goes into a column as it is, with nothing to check or convert.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Plain {
+    Text,
+    Long,
+    Int,
+    Boolean,
+    None,
+}
+
 #[derive(Clone)]
 pub struct Column {
     field: Field,
+    pub(super) plain: Plain,
     pub(super) key_order: KeyOrder,
     pub(super) max_chars: Option<usize>,
     pub(super) times: Arc<ValueFormats>,
@@ -27,6 +39,8 @@ pub struct Column {
     /// The bytes of one value, if that is fixed.
     width: Option<usize>,
     names: Arc<Names>,
+    /// The bytes of the records that are being read, in which most of its texts lie.
+    batch: Buffer,
     valid: Vec<bool>,
     data: Vec<u8>,
     /// Where each row starts and the last ends, in `data` or in the children. Empty for a struct
@@ -44,14 +58,25 @@ impl Column {
             if let DataType::Struct(_) = data_type { times.within(child.name()) } else { times.clone() }
         };
         let width = if *data_type == DataType::Boolean { Some(1) } else { data_type.primitive_width() };
+        let (max_chars, has_null_marks) = (max_chars(field), field.is_nullable() && times.nulls.is_some());
+        let plain = match data_type {
+            _ if has_null_marks || max_chars.is_some() => Plain::None,
+            DataType::Utf8 => Plain::Text,
+            DataType::Int64 => Plain::Long,
+            DataType::Int32 => Plain::Int,
+            DataType::Boolean => Plain::Boolean,
+            _ => Plain::None,
+        };
         Self {
             field: field.clone(),
+            plain,
             key_order: KeyOrder::default(),
-            max_chars: max_chars(field),
+            max_chars,
             times: times.clone(),
-            has_null_marks: field.is_nullable() && times.nulls.is_some(),
+            has_null_marks,
             width,
             names: Arc::new(Names::new(children.iter().map(|child| child.name().as_str()))),
+            batch: Buffer::default(),
             valid: Vec::new(),
             data: Vec::new(),
             offsets: if width.is_some() || matches!(data_type, DataType::Struct(_)) { vec![] } else { vec![0] },
@@ -107,6 +132,12 @@ impl Column {
         }
     }
 
+    /// Says where the values will come from, which only makes it faster.
+    pub fn expect_parts_of(&mut self, batch: &Buffer) {
+        self.batch = batch.clone();
+        self.children.iter_mut().for_each(|child| child.expect_parts_of(batch));
+    }
+
     pub fn push_null(&mut self) {
         self.valid.push(false);
         if let Some(width) = self.width {
@@ -120,23 +151,31 @@ impl Column {
 
     #[inline(always)]
     pub(super) fn push_fixed<T: ArrowNativeType>(&mut self, value: T) {
-        // `extend_from_slice` would call `memcpy`, even for four bytes.
-        self.data.extend(value.to_byte_slice().iter().copied());
+        append_sized(value.to_byte_slice(), &mut self.data);
         self.valid.push(true);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_timestamp(&mut self, time: Timestamp) {
         self.push_fixed(IntervalMonthDayNano::from(time));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_variable(&mut self, bytes: &[u8]) {
-        self.data.extend_from_slice(bytes);
+        match Block::of(bytes, &self.batch) {
+            Some(block) => block.append_to(&mut self.data),
+            None => self.data.extend_from_slice(bytes),
+        }
         self.end_at(self.data.len());
     }
 
-    #[inline]
+    /// A quick test, which some ASCII fails too.
+    #[inline(always)]
+    pub(super) fn is_surely_ascii(&self, bytes: &[u8]) -> bool {
+        Block::of(bytes, &self.batch).is_some_and(Block::is_ascii)
+    }
+
+    #[inline(always)]
     fn end_at(&mut self, offset: usize) {
         self.offsets.push(offset as i32);
         self.valid.push(true);
@@ -152,6 +191,12 @@ impl Column {
             push(member)
         };
         pushed.map_err(|fault| fault.under(member.name()))
+    }
+
+    /// A member of the struct that is being built, unless it has its value.
+    #[inline(always)]
+    pub fn open_member(&mut self, index: usize) -> Option<&mut Self> {
+        self.children.get_mut(index).filter(|member| member.len() == self.valid.len())
     }
 
     /// Replaces a STRING member of the struct that was ended last.

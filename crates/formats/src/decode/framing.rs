@@ -103,11 +103,12 @@ pub fn unzigzag(number: u64) -> i64 {
 /// Takes a number of variable length off the front: seven bits in each byte, and the eighth set in all but the last.
 #[inline(always)]
 pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
+    let (mut number, mut rest) = (0, *bytes);
     for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
+        let byte = *rest.split_off_first()?;
         number |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
+            *bytes = rest;
             return (shift < 63 || byte < 2).then_some(number);
         }
     }

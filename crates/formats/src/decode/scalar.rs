@@ -10,7 +10,7 @@ use landfall_core::record::Timestamp;
 use landfall_core::record::schema::TIMESTAMP;
 use landfall_core::record::text::{NOT_A_NUMBER, Number, OUT_OF_RANGE, Why, boolean, float};
 
-use super::column::Column;
+use super::column::{Column, Plain};
 use super::fault::Fault;
 use super::time::{self, Epoch};
 
@@ -92,8 +92,8 @@ impl Column {
 
     #[inline(always)]
     pub fn push_bool(&mut self, value: bool) -> Result<(), Fault> {
-        match self.data_type() {
-            DataType::Boolean if !self.has_null_marks => self.push_fixed(u8::from(value)),
+        match self.plain {
+            Plain::Boolean => self.push_fixed(u8::from(value)),
             _ => return self.push_spelled(if value { "true" } else { "false" }),
         }
         Ok(())
@@ -101,9 +101,9 @@ impl Column {
 
     #[inline(always)]
     pub fn push_integer(&mut self, value: impl itoa::Integer + TryInto<i64> + TryInto<i32>) -> Result<(), Fault> {
-        match (self.data_type(), self.has_null_marks) {
-            (DataType::Int64, false) if let Ok(number) = value.try_into() => self.push_fixed::<i64>(number),
-            (DataType::Int32, false) if let Ok(number) = value.try_into() => self.push_fixed::<i32>(number),
+        match self.plain {
+            Plain::Long if let Ok(number) = value.try_into() => self.push_fixed::<i64>(number),
+            Plain::Int if let Ok(number) = value.try_into() => self.push_fixed::<i32>(number),
             _ => return self.push_digits(value),
         }
         Ok(())
@@ -127,7 +127,7 @@ impl Column {
     /// Whether any text goes into it as it is.
     #[inline(always)]
     pub fn takes_any_text(&self) -> bool {
-        matches!(self.data_type(), DataType::Utf8) && !self.has_null_marks && self.max_chars.is_none()
+        self.plain == Plain::Text
     }
 
     /// A string or bytes of a binary format, which needs no Base64.

@@ -86,6 +86,7 @@ impl Table {
     ) -> Result<Rows> {
         let (mut keys, mut values) = (self.keys.clone(), self.values.clone());
         values.reserve(records.len());
+        values.expect_parts_of(source.values.values());
         let mut origins = Vec::with_capacity(records.len());
         let (mut scratch, mut parts) = (String::new(), Vec::new());
         for &record in records.values() {

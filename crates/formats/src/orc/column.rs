@@ -10,8 +10,8 @@ use arrow::datatypes::{
     Int32Type, Int64Type,
 };
 use landfall_core::error::Result;
+use landfall_core::record::Timestamp;
 use landfall_core::record::timestamp::{MILLI, SECOND, TimestampType};
-use landfall_core::record::{Headed, Timestamp};
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{self, column_encoding, stream};
 
@@ -198,10 +198,16 @@ impl Column {
     }
 
     fn write_texts(&mut self, texts: &StringArray) {
-        self.group.see_texts(texts);
-        let Some(dictionary) = &mut self.dictionary else { return self.write_bytes(texts) };
-        self.group.sum += i128::from(texts.value_offsets()[texts.len()] - texts.value_offsets()[0]);
-        dictionary.extend(Headed::all(texts));
+        if let Some(dictionary) = &mut self.dictionary {
+            self.group.sum += i128::from(texts.value_offsets()[texts.len()] - texts.value_offsets()[0]);
+            dictionary.extend(texts);
+        } else {
+            self.write_bytes(texts);
+        }
+        match self.dictionary.as_ref().and_then(|dictionary| dictionary.bounds_of_last(texts.len())) {
+            Some([least, most]) => self.group.widen_texts(least, most),
+            None => self.group.see_texts(texts),
+        }
     }
 
     fn write_bytes<T: ByteArrayType<Offset = i32>>(&mut self, array: &GenericByteArray<T>) {

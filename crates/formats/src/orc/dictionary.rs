@@ -1,6 +1,7 @@
 //! The distinct texts of a column in one stripe, for as long as they repeat enough.
 
-use landfall_core::record::{Headed, Interner};
+use arrow::array::StringArray;
+use landfall_core::record::Interner;
 use orc_rust::proto::stream::Kind;
 
 use super::codec::Compression;
@@ -19,8 +20,16 @@ pub struct Dictionary {
 }
 
 impl Dictionary {
-    pub fn extend<'a>(&mut self, texts: impl Iterator<Item = Headed<'a>>) {
+    pub fn extend(&mut self, texts: &StringArray) {
         self.words.number(texts, &mut self.ids);
+    }
+
+    /// The least and the greatest of the last `count` texts, if there are so few words that it is quicker to compare those.
+    pub fn bounds_of_last(&self, count: usize) -> Option<[&str; 2]> {
+        let mut is_used = (self.len() <= count / 8).then(|| vec![false; self.len()])?;
+        self.ids[self.ids.len() - count..].iter().for_each(|&id| is_used[id as usize] = true);
+        let used = (0..).zip(is_used).filter(|&(_, is_used)| is_used).map(|(id, _)| self.words.get(id));
+        Some([str::from_utf8(used.clone().min()?).ok()?, str::from_utf8(used.max()?).ok()?])
     }
 
     pub fn start_group(&mut self) {

@@ -2,7 +2,7 @@
 
 use arrow::array::StringArray;
 use arrow::datatypes::{Decimal128Type, DecimalType};
-use landfall_core::record::Headed;
+use landfall_core::record::ByteStrings;
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{
     self, BinaryStatistics, BucketStatistics, ColumnStatistics, DateStatistics, DecimalStatistics, DoubleStatistics,
@@ -38,7 +38,7 @@ impl Statistics {
 
     /// None of them is null.
     pub fn see_texts(&mut self, texts: &StringArray) {
-        let mut rows = Headed::all(texts).zip(0..);
+        let mut rows = (0..texts.count()).map(|row| (texts.headed(row), row));
         let Some(first) = rows.next() else { return };
         let (mut least, mut most) = (first, first);
         for text in rows {
@@ -51,7 +51,7 @@ impl Statistics {
         self.widen_texts(texts.value(least.1), texts.value(most.1));
     }
 
-    fn widen_texts(&mut self, least: &str, most: &str) {
+    pub fn widen_texts(&mut self, least: &str, most: &str) {
         let (least, most) = (prefix(least), above(most));
         let known = self.texts.get_or_insert_with(|| (least.to_owned(), most.clone()));
         if least < known.0.as_str() {

@@ -162,6 +162,21 @@ fn a_dictionary_is_kept_only_while_values_repeat() {
 }
 
 #[test]
+fn the_bounds_of_a_few_words_are_those_of_the_row_groups_own() {
+    let words = [["a", "z"], ["m", "é"], ["z", "m"]];
+    let rows =
+        [one_column(StringArray::from_iter_values((0..3 * GROUP_ROWS).map(|row| words[row / GROUP_ROWS][row % 2])))];
+    let mut file = write(&rows, Compression::None, usize::MAX);
+    let metadata = read(file.clone()).1;
+    let stripe = Stripe::new(&mut file, &metadata, metadata.root_data_type(), &metadata.stripe_metadatas()[0]).unwrap();
+    let index = stripe.read_row_indexes(&metadata).unwrap();
+    for group in 0..words.len() {
+        let said = index.row_group_stats(1, group).unwrap().clone();
+        assert_true_of_columns(&rows[0].slice(group * GROUP_ROWS, GROUP_ROWS), &[said]);
+    }
+}
+
+#[test]
 fn a_char_is_padded_and_a_varchar_is_not() {
     let texts: ArrayRef = Arc::new(StringArray::from(vec![Some("é"), None, Some("abc")]));
     let rows = RecordBatch::try_new(parse_columns("a char(3), b varchar(3)").unwrap(), vec![texts.clone(); 2]).unwrap();

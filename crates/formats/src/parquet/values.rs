@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayData, BinaryArray};
 use arrow::buffer::{OffsetBuffer, ScalarBuffer};
-use landfall_core::record::{Headed, Interner};
+use landfall_core::record::{FixedWidth, Interner};
 
 use super::bounds::{Bound, Kind};
 use super::hybrid::write_hybrid;
@@ -29,14 +29,14 @@ impl Values {
         if let Some(width) = self.kind.width() {
             let bytes = &buffers[0][start * width..][..count * width];
             return match &mut self.dictionary {
-                Some(dictionary) => dictionary.number(Headed::each(bytes, width), &mut self.ids),
+                Some(dictionary) => dictionary.number(&FixedWidth { bytes, width }, &mut self.ids),
                 None => self.plain.extend_from_slice(bytes),
             };
         }
         let offsets = OffsetBuffer::new(ScalarBuffer::new(buffers[0].clone(), start, count + 1));
         let strings = BinaryArray::new(offsets, buffers[1].clone(), None);
         match &mut self.dictionary {
-            Some(dictionary) => dictionary.number(Headed::all(&strings), &mut self.ids),
+            Some(dictionary) => dictionary.number(&strings, &mut self.ids),
             None => strings.iter().flatten().for_each(|value| write_plain(self.kind, value, &mut self.plain)),
         }
     }

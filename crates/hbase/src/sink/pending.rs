@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::interleave;
 use arrow::datatypes::Int64Type;
 use landfall_core::error::Result;
-use landfall_core::record::{Headed, Interner, Rows};
+use landfall_core::record::{Interner, Rows};
 
 use super::cells::Layout;
 use crate::client::{Deletes, Puts, Timestamps};
@@ -61,7 +61,7 @@ impl Pending {
                 (self.bytes, row) = (self.bytes + bytes, row + 1);
             }
             ids.clear();
-            self.keys.number(Headed::all(&keys.slice(first, row - first)), &mut ids);
+            self.keys.number(&keys.slice(first, row - first), &mut ids);
             for (place, &id) in (self.picks.len() - ids.len()..).zip(&ids) {
                 match self.latest.get_mut(id as usize) {
                     Some(latest) => self.picks[place].follows = Some(std::mem::replace(latest, place)),

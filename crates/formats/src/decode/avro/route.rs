@@ -14,6 +14,8 @@ use crate::decode::fault::Fault;
 use crate::decode::json_text::JsonText;
 use crate::decode::time::Epoch;
 
+/// It has a tag of its own, as have the enums within it, since a hidden one would be worked out for each value.
+#[repr(u8)]
 pub enum Route {
     /// A numeric column holds a time in the newest version's unit, so that it does not mix several.
     Scalar(Type, Option<Epoch>),
@@ -37,6 +39,7 @@ pub enum Route {
 }
 
 /// What becomes of a field that was written.
+#[repr(u8)]
 pub enum Step {
     Member(usize, Route),
     Skip(Type),
@@ -69,7 +72,7 @@ impl Route {
             Self::Scalar(kind, wanted) => datum.scalar(kind)?.push(*wanted, column),
             Self::Text => {
                 let bytes = datum.sized()?;
-                if !bytes.is_ascii() {
+                if !column.is_surely_ascii(bytes) {
                     as_text(bytes)?;
                 }
                 column.push_variable(bytes);

@@ -12,6 +12,7 @@ use crate::decode::logical::Logical;
 use crate::decode::time::Epoch;
 
 #[derive(Clone)]
+#[repr(u8)]
 pub enum Type {
     Null,
     Boolean,

@@ -9,6 +9,7 @@ pub mod items;
 mod object;
 mod open;
 pub(super) mod order;
+mod plain;
 mod reader;
 mod runs;
 pub mod scan;

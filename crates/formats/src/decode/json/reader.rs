@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 
 use super::decimals::{self, DecimalFormat};
 use super::order::Place;
+use super::plain;
 use super::scan::{Scanner, Token};
 use crate::decode::column::Column;
 use crate::decode::fault::Fault;
@@ -146,24 +147,52 @@ impl JsonReader {
         if self.minds_case {
             return self.members_by(json, column, |reader, _, json, member| reader.value(json, member));
         }
-        let mut place = Place::default();
+        // The short cuts work on `rest`, which stays in registers. The scanner catches up when it is needed.
+        let (mut place, mut rest) = (column.key_order.start(), json.rest());
         loop {
-            let index = if let Some(index) = column.key_order.guess(&mut place, json) {
-                index
-            } else if let Some((key, passed)) = json.next_spelled_key()? {
-                let index = column.find(key.text(&mut self.unescaped));
-                column.key_order.learn(&mut place, passed, index);
-                index
-            } else {
-                break;
+            let index = match column.key_order.guess(&mut place, &mut rest) {
+                Some(index) => index,
+                None => {
+                    json.resume(rest);
+                    let Some((index, next)) = self.unexpected_key(json, column, place)? else { break };
+                    (place, rest) = (next, json.rest());
+                    index
+                }
             };
-            match index {
-                Some(index) => column.member(index, |member| self.value(json, member))?,
-                None => json.skip_value()?,
+            let taken = match index {
+                Some(index) => column.open_member(index).and_then(|member| plain::push(&mut rest, member)),
+                None => plain::skip(&mut rest),
+            };
+            if taken.is_none() {
+                json.resume(rest);
+                self.other_value(json, column, index)?;
+                rest = json.rest();
             }
         }
         column.end_struct();
         Ok(())
+    }
+
+    /// The index of its member, if it has one, and the place after it. `None` at the end of the object.
+    #[inline(never)]
+    fn unexpected_key(
+        &mut self,
+        json: &mut Scanner<'_>,
+        column: &mut Column,
+        place: Place,
+    ) -> Result<Option<(Option<usize>, Place)>, Fault> {
+        Ok(json.next_spelled_key()?.map(|(key, passed)| {
+            let index = column.find(key.text(&mut self.unescaped));
+            (index, column.key_order.learn(place, passed, index))
+        }))
+    }
+
+    #[inline(never)]
+    fn other_value(&mut self, json: &mut Scanner<'_>, column: &mut Column, index: Option<usize>) -> Result<(), Fault> {
+        match index {
+            Some(index) => column.member(index, |member| self.value(json, member)),
+            None => json.skip_value(),
+        }
     }
 
     /// Lets `push` add the value of each key that names a member. A key in another case gives way to the exact one.

@@ -9,7 +9,21 @@ pub fn digits(bytes: &[u8]) -> usize {
 /// How many bytes come before a quote, a backslash or a control character.
 #[inline(always)]
 pub fn plain_text(bytes: &[u8]) -> usize {
-    run(bytes, blocks::other_than_plain, is_plain)
+    // Two blocks hold most texts.
+    let (pairs, tail) = bytes.as_chunks::<32>();
+    for (index, pair) in pairs.iter().enumerate() {
+        let [low, high] = [0, 1].map(|half| u32::from(blocks::other_than_plain(&pair.as_chunks().0[half])));
+        if let bits @ 1.. = low | high << 16 {
+            return 32 * index + bits.trailing_zeros() as usize;
+        }
+    }
+    32 * pairs.len() + run(tail, blocks::other_than_plain, is_plain)
+}
+
+/// How many bytes both start with.
+#[inline(always)]
+pub fn equal(one: &[u8; 16], other: &[u8; 16]) -> usize {
+    blocks::differences(one, other).trailing_zeros() as usize
 }
 
 fn is_plain(byte: u8) -> bool {
@@ -51,6 +65,15 @@ mod blocks {
             _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), controls)) as u16
         }
     }
+
+    #[inline(always)]
+    pub fn differences(one: &[u8; 16], other: &[u8; 16]) -> u16 {
+        // SAFETY: as above.
+        unsafe {
+            let (one, other) = (_mm_loadu_si128(one.as_ptr().cast()), _mm_loadu_si128(other.as_ptr().cast()));
+            !_mm_movemask_epi8(_mm_cmpeq_epi8(one, other)) as u16
+        }
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -62,6 +85,10 @@ mod blocks {
     pub fn other_than_plain(block: &[u8; 16]) -> u16 {
         block.iter().rev().fold(0, |bits, &byte| bits << 1 | u16::from(!super::is_plain(byte)))
     }
+
+    pub fn differences(one: &[u8; 16], other: &[u8; 16]) -> u16 {
+        one.iter().zip(other).rev().fold(0, |bits, (one, other)| bits << 1 | u16::from(one != other))
+    }
 }
 
 #[cfg(test)]
@@ -70,11 +97,12 @@ mod tests {
 
     #[test]
     fn any_byte_in_any_place_is_judged_as_it_would_be_alone() {
-        for (place, byte) in (0..40).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
-            let mut bytes = [b'7'; 40];
+        for (place, byte) in (0..90).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let mut bytes = [b'7'; 90];
             bytes[place] = byte;
-            assert_eq!(digits(&bytes), if byte.is_ascii_digit() { 40 } else { place });
-            assert_eq!(plain_text(&bytes), if is_plain(byte) { 40 } else { place });
+            assert_eq!(digits(&bytes), if byte.is_ascii_digit() { 90 } else { place });
+            assert_eq!(plain_text(&bytes), if is_plain(byte) { 90 } else { place });
+            assert_eq!(equal(bytes.first_chunk().unwrap(), &[b'7'; 16]), if byte == b'7' { 16 } else { place.min(16) });
         }
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use landfall_core::record::text::excerpt;
 
-use super::runs;
+use super::{plain, runs};
 use crate::decode::fault::Fault;
 
 /// Also for values that are skipped, since skipping recurses.
@@ -28,38 +28,6 @@ pub enum Token<'a> {
 pub struct Quoted<'a> {
     raw: &'a str,
     escaped: bool,
-}
-
-/// A key as it once stood in an object: from the end of what came before it, up to and with its colon.
-#[derive(Clone)]
-pub struct Spelling {
-    text: String,
-    /// Without a comma.
-    is_first: bool,
-    /// The first 16 bytes, and the bits of them that are not padding. Most keys are compared by these alone.
-    head: u128,
-    mask: u128,
-}
-
-impl Spelling {
-    pub fn new(text: &str) -> Self {
-        let head = u128::from_le_bytes(std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0)));
-        let mask = u128::from_le_bytes(std::array::from_fn(|at| if at < text.len() { u8::MAX } else { 0 }));
-        Self { text: text.to_owned(), is_first: !text.trim_start().starts_with(','), head, mask }
-    }
-
-    pub fn is(&self, text: &str) -> bool {
-        self.text == text
-    }
-
-    #[inline(always)]
-    fn starts(&self, bytes: &[u8]) -> bool {
-        match bytes.first_chunk() {
-            Some(&block) if u128::from_le_bytes(block) & self.mask != self.head => false,
-            Some(block) if self.text.len() <= block.len() => true,
-            _ => bytes.starts_with(self.text.as_bytes()),
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -123,14 +91,16 @@ impl<'a> Scanner<'a> {
         Ok(self.next_key()?.map(|key| (key, &self.text[start..self.at])))
     }
 
-    /// Passes the next key if it is spelled so.
     #[inline(always)]
-    pub fn eat_key(&mut self, spelling: &Spelling) -> bool {
-        let is_next = spelling.is_first == self.opened && spelling.starts(&self.text.as_bytes()[self.at..]);
-        if is_next {
-            (self.at, self.opened) = (self.at + spelling.text.len(), false);
-        }
-        is_next
+    pub(super) fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    /// Goes on at `rest`, to which a short cut has come within the same object.
+    #[inline(always)]
+    pub(super) fn resume(&mut self, rest: &[u8]) {
+        let at = self.text.len() - rest.len();
+        (self.at, self.opened) = (at, self.opened && at == self.at);
     }
 
     #[inline(always)]
@@ -144,10 +114,21 @@ impl<'a> Scanner<'a> {
     /// The text of the array or object that `token` has just opened.
     pub fn whole(&mut self, token: Token<'a>) -> Result<&'a str, Fault> {
         let start = self.at - 1;
-        while if matches!(token, Token::Array) { self.next_item()? } else { self.next_key()?.is_some() } {
+        while if matches!(token, Token::Array) { self.next_item()? } else { self.skip_to_other_value()? } {
             self.skip_value()?;
         }
         Ok(&self.text[start..self.at])
+    }
+
+    /// Passes the members that are plain, and the key of the next, if there is one.
+    #[inline(always)]
+    fn skip_to_other_value(&mut self) -> Result<bool, Fault> {
+        let (mut rest, mut is_first) = (self.rest(), self.opened);
+        while plain::skip_member(&mut rest, is_first).is_some() {
+            is_first = false;
+        }
+        self.resume(rest);
+        Ok(self.next_key()?.is_some())
     }
 
     /// The text of the next value.
@@ -191,7 +172,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn eat_word(&mut self, word: &str) -> bool {
-        let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
+        let found = self.rest().starts_with(word.as_bytes());
         self.at += if found { word.len() } else { 0 };
         found
     }
@@ -246,7 +227,7 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn digits(&mut self) -> Result<(), Fault> {
-        let count = runs::digits(&self.text.as_bytes()[self.at..]);
+        let count = runs::digits(self.rest());
         self.at += count;
         if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
     }
@@ -256,7 +237,7 @@ impl<'a> Scanner<'a> {
         self.at += 1;
         let (start, mut escaped) = (self.at, false);
         loop {
-            self.at += runs::plain_text(&self.text.as_bytes()[self.at..]);
+            self.at += runs::plain_text(self.rest());
             if self.eat(b"\"") {
                 return Ok(Quoted { raw: &self.text[start..self.at - 1], escaped });
             }

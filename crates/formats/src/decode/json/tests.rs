@@ -142,6 +142,23 @@ fn record() -> impl Strategy<Value = (String, String)> {
     )
 }
 
+const PLAIN: &str = "l BIGINT, i INT, b BOOLEAN, t STRING, s STRUCT<i: INT, t: STRING>";
+
+/// A record whose values are mostly of [`PLAIN`]'s types, or of fields that it does not list.
+fn plain_record() -> impl Strategy<Value = Vec<u8>> {
+    let value =
+        |usual: &'static str| prop_oneof![8 => usual, 1 => "null", 1 => any_json().prop_map(|any| any.to_string())];
+    let [long, int, boolean, text] =
+        ["-?(0|[1-9][0-9]{0,19})", "-?[1-9][0-9]{0,9}", "true|false", "\"[a é]{0,70}\""].map(value);
+    let other = prop_oneof![long.clone(), boolean.clone(), text.clone()];
+    (long, int, boolean, text, other, "|| ").prop_map(|(l, i, b, t, o, gap)| {
+        let record = format!(
+            r#"{{"l":_{l},_"x":_{o},"b":{b},"s":{{"t":{t},"i":{i}}},"y":{{"a":_{o},_"b":{l}}},"t":_{t},"i":{i}}}"#
+        );
+        record.replace('_', &gap).into_bytes()
+    })
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -154,6 +171,18 @@ proptest! {
     #[test]
     fn records_stand_alone(records in damaged(record().prop_map(|(record, _)| record.into_bytes()))) {
         spout(NESTED).assert_independent(&records);
+    }
+
+    /// The short cuts need a key that an earlier record had, and a column without marks for null.
+    #[test]
+    fn the_short_cuts_change_no_outcome(records in damaged(plain_record())) {
+        let marked = Spout::new(&format!("format = {{ type = 'json', nulls = ['never'] }}\nschema = '{PLAIN}'"));
+        let outcomes = spout(PLAIN).outcomes(&records);
+        prop_assert_eq!(&outcomes, &Vec::from_iter(records.iter().map(|record| marked.outcome(record))));
+        for (record, outcome) in records.iter().zip(outcomes) {
+            let is_json = serde_json::Deserializer::from_slice(record).into_iter::<IgnoredAny>().all(|it| it.is_ok());
+            prop_assert!(is_json || outcome.contains("rejected"), "{}", outcome);
+        }
     }
 
     #[test]
