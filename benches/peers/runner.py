@@ -53,7 +53,7 @@ class Runner:
         for _ in range(TRIES_AFTER_STALLS - 1):
             try:
                 return self.verified(workload, measure)
-            except Stalled as stall:  # See StormJob.java.
+            except Stalled as stall:  # See StormJob.java and IntoIceberg.java.
                 say(f"{entry.label} stalled, so it runs again: {stall}")
         return self.verified(workload, measure)
 

@@ -37,7 +37,11 @@ public class IntoIceberg {
         var sink = FlinkSink.forRowData(rows).tableLoader(table);
         if (System.getenv("WORKLOAD").equals("upsert-iceberg")) sink.upsert(true).equalityFieldColumns(List.of("id"));
         sink.append();
-        Streams.finish(env);
+        env.execute();
+        // If a checkpoint falls between the ends of two writers, the sink drops the first one's last files. The harness
+        // repeats such a run.
+        var added = table.loadTable().currentSnapshot().summary().get("total-records");
+        Runtime.getRuntime().halt(added.equals(System.getenv("RECORDS")) ? 0 : 75);
     }
 
     /** Flink's own format sets the schema anew for each record, which makes Avro's fast reader plan each one again. */
