@@ -15,8 +15,8 @@ from .common import Failure
 SAMPLE_INTERVAL_S = 0.05
 
 
-class Stalled(Failure):
-    """The engine has found itself stuck, and may be run again."""
+class Incomplete(Failure):
+    """The engine has found that it cannot land the last records, and may be run again."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Meter:
                 self.sample()
         last = self.reading(records)
         if status := self.process.wait():
-            raise (Stalled if status == os.EX_TEMPFAIL else Failure)(f"exit status {status}")
+            raise (Incomplete if status == os.EX_TEMPFAIL else Failure)(f"exit status {status}")
         return last
 
 

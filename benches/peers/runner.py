@@ -14,13 +14,13 @@ from .backlog import Backlog
 from .common import CACHE, Failure, say
 from .digests import Digest
 from .engines import Landfall
-from .meter import Cost, Stalled, metered, server_cpu_seconds
+from .meter import Cost, Incomplete, metered, server_cpu_seconds
 from .reader import Reader
 from .records import ORDER_SCHEMA, Record
 from .results import Run
 from .workloads import Entry, Workload
 
-TRIES_AFTER_STALLS = 5
+MOST_TRIES = 5
 STREAM_RATE = 10_000
 # Three seconds of the stream come before the measured period, for the process to start and connect.
 STREAM_LEAD_IN = 3 * STREAM_RATE
@@ -50,11 +50,11 @@ class Runner:
                 cost = replace(cost, seconds=cost.seconds - float(idle.read_text()))
             return cost, meter.peak_mib, backlog.expected
 
-        for _ in range(TRIES_AFTER_STALLS - 1):
+        for _ in range(MOST_TRIES - 1):
             try:
                 return self.verified(workload, measure)
-            except Stalled as stall:  # See StormJob.java and IntoIceberg.java.
-                say(f"{entry.label} stalled, so it runs again: {stall}")
+            except Incomplete as failure:  # See StormJob.java and IntoIceberg.java.
+                say(f"{entry.label} did not land the last records, so it runs again: {failure}")
         return self.verified(workload, measure)
 
     def stream(self, workload: Workload, entry: Entry) -> Run:

@@ -40,6 +40,7 @@ public class IntoIceberg {
         env.execute();
         // If a checkpoint falls between the ends of two writers, the sink drops the first one's last files. The harness
         // repeats such a run.
+        table.open(); // The sink has closed it.
         var added = table.loadTable().currentSnapshot().summary().get("total-records");
         Runtime.getRuntime().halt(added.equals(System.getenv("RECORDS")) ? 0 : 75);
     }
