@@ -21,6 +21,7 @@ use super::answers::{Address, Answer, EpochEnds, Logs, Metadata};
 use super::connection::{Connection, Request};
 use super::cursor::FetchPosition;
 use super::options::Options;
+use super::pace::Pace;
 
 const READ_COMMITTED: i8 = 1;
 
@@ -34,10 +35,7 @@ pub enum BrokerRequest {
         max_bytes: i32,
         /// Whether the broker may send the reader on to a nearer replica.
         names_rack: bool,
-        not_before: Instant,
-        /// For how long from its start the next request is likely to be of no use. The thread sleeps so long without
-        /// looking for that one, which spares waking it only to have it wait.
-        nap: Duration,
+        pace: Pace,
         buffer: Bytes,
     },
 }
@@ -74,7 +72,7 @@ impl BrokerThread {
             let mut runner = Runner { address, options, connection: None };
             for request in queue {
                 let (pause, nap) = match request {
-                    BrokerRequest::Fetch { not_before, nap, .. } => (until(not_before), nap),
+                    BrokerRequest::Fetch { pace, .. } => (until(pace.not_before), pace.nap),
                     _ => Default::default(),
                 };
                 if !pause.is_zero() && dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
@@ -234,8 +232,7 @@ mod tests {
                 wants: Vec::new(),
                 max_bytes: 1,
                 names_rack: false,
-                not_before,
-                nap: Duration::ZERO,
+                pace: Pace::at(not_before),
                 buffer: Bytes::new(),
             })
             .unwrap();

@@ -13,6 +13,7 @@ mod cursor;
 mod librdkafka;
 mod oauth;
 mod options;
+mod pace;
 mod reading;
 mod sasl;
 mod sockets;

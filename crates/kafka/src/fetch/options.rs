@@ -6,6 +6,7 @@ use rdkafka::config::ClientConfig;
 
 use super::answers::Address;
 use super::oauth::{self, OAuth};
+use super::pace::USUAL_LEAST_GATHER;
 use super::sasl::Mechanism;
 use super::sockets::Sockets;
 use super::tls::{self, Tls};
@@ -31,8 +32,6 @@ const SASL: &[&str] = &[
 /// A column's offsets have 31 bits.
 const LARGEST: usize = 1 << 30;
 const LEAST_SHARE: i32 = 256 << 10;
-/// Half of it shows in the median latency of HBase.
-const LEAST_GATHER: Duration = Duration::from_millis(10);
 
 pub struct Options {
     pub bootstrap: Vec<Address>,
@@ -109,7 +108,7 @@ impl Options {
             tls: protocol.ends_with("ssl").then(|| Tls::new(config.clone(), verifies, checks_name)),
             sasl,
             wait,
-            least_gather: wait.clamp(Duration::from_millis(1), LEAST_GATHER),
+            least_gather: wait.clamp(Duration::from_millis(1), USUAL_LEAST_GATHER),
             min_bytes: number("fetch.min.bytes")?,
             max_bytes,
             partition_bytes: number("fetch.message.max.bytes")?,
@@ -163,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn records_gather_no_longer_than_a_broker_may_wait_but_always_a_little() {
+    fn a_short_wait_of_the_brokers_shortens_the_least_gather() {
         let gather = |settings: &[(&str, &str)]| options(settings).unwrap().least_gather.as_millis();
         assert_eq!(gather(&[]), 10);
         assert_eq!(["0", "2", "50"].map(|wait| gather(&[("fetch.wait.max.ms", wait)])), [1, 2, 10]);

@@ -20,6 +20,7 @@ use super::answers::{Address, EpochEnds, Logs, Metadata, PerPartition};
 use super::backlog::Backlog;
 use super::broker_thread::{BrokerRequest, BrokerResponse, BrokerThread};
 use super::cursor::{Cursor, EpochOffset, FetchPosition, Stop};
+use super::pace::{Pace, Progress};
 
 /// A leader that is cut off from its cluster does not know that it has been replaced, so others are asked.
 const RELOCATE: Duration = Duration::from_secs(30);
@@ -48,9 +49,7 @@ pub struct Reading {
 struct Broker {
     broker_thread: BrokerThread,
     is_busy: bool,
-    not_before: Instant,
-    /// See [`BrokerRequest::Fetch`].
-    nap: Duration,
+    pace: Pace,
     /// Of the last two answers, the older first. The backlog borrows from them.
     buffers: [Bytes; 2],
 }
@@ -151,8 +150,7 @@ impl Reading {
                 new.insert(Broker {
                     broker_thread,
                     is_busy: false,
-                    not_before: Instant::now(),
-                    nap: Duration::ZERO,
+                    pace: Pace::at(Instant::now()),
                     buffers: Default::default(),
                 })
             }
@@ -172,14 +170,7 @@ impl Reading {
             } else if !sound.is_empty() {
                 sound.sort_by_key(|cursor| cursor.turn);
                 let buffer = std::mem::take(&mut broker.buffers[0]);
-                BrokerRequest::Fetch {
-                    wants: wants(sound),
-                    max_bytes,
-                    names_rack,
-                    not_before: broker.not_before,
-                    nap: broker.nap,
-                    buffer,
-                }
+                BrokerRequest::Fetch { wants: wants(sound), max_bytes, names_rack, pace: broker.pace, buffer }
             } else {
                 continue;
             })?;
@@ -289,18 +280,16 @@ impl Reading {
             cursor.turn = self.turns;
             has_moved |= cursor.place.offset > want.offset;
         }
-        let least_gather = self.shared.options.least_gather;
-        let pause = match (has_moved, is_behind) {
-            (true, true) => Duration::ZERO,
-            (true, false) => self.gather,
-            (false, _) => least_gather,
+        let progress = match (has_moved, is_behind) {
+            (true, true) => Progress::Behind,
+            (true, false) => Progress::Gathering(self.gather),
+            (false, _) => Progress::Idle,
         };
         if !throttle.is_zero() {
             self.shared.throttled(address);
         }
         if let Some(broker) = self.brokers.get_mut(address) {
-            (broker.is_busy, broker.not_before) = (false, (asked_at + pause).max(now + throttle));
-            broker.nap = if pause == least_gather { pause } else { Duration::ZERO };
+            (broker.is_busy, broker.pace) = (false, Pace::after(progress, throttle, asked_at, now));
             broker.buffers[0] = std::mem::replace(&mut broker.buffers[1], buffer);
         }
         replicas.into_iter().try_for_each(|replica| self.broker(replica).map(drop)).map_err(Ending::Error)
