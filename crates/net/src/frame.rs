@@ -23,8 +23,13 @@ pub fn take_frame(arrived: &mut Vec<u8>, limit: u64) -> io::Result<Option<Vec<u8
     if u64::from(length) > limit {
         return Err(too_long(limit));
     }
-    let frame = rest.get(..length as usize).map(<[u8]>::to_vec);
-    Ok(frame.inspect(|frame| drop(arrived.drain(..FRAME_HEADER + frame.len()))))
+    if rest.len() < length as usize {
+        return Ok(None);
+    }
+    // The frame keeps the buffer, since it may be large and little follows it.
+    let rest = arrived.split_off(FRAME_HEADER + length as usize);
+    arrived.drain(..FRAME_HEADER);
+    Ok(Some(std::mem::replace(arrived, rest)))
 }
 
 /// The parts behind their total length.

@@ -173,7 +173,7 @@ proptest! {
         spout(NESTED).assert_independent(&records);
     }
 
-    /// The short cuts need a key that an earlier record had, and a column without marks for null.
+    /// A column with marks for null takes no short cut, and a record alone has no key guessed. Serde judges the skipping.
     #[test]
     fn the_short_cuts_change_no_outcome(records in damaged(plain_record())) {
         let marked = Spout::new(&format!("format = {{ type = 'json', nulls = ['never'] }}\nschema = '{PLAIN}'"));
@@ -181,7 +181,7 @@ proptest! {
         prop_assert_eq!(&outcomes, &Vec::from_iter(records.iter().map(|record| marked.outcome(record))));
         for (record, outcome) in records.iter().zip(outcomes) {
             let is_json = serde_json::Deserializer::from_slice(record).into_iter::<IgnoredAny>().all(|it| it.is_ok());
-            prop_assert!(is_json || outcome.contains("rejected"), "{}", outcome);
+            prop_assert!(if is_json { !outcome.contains("invalid JSON") } else { outcome.contains("rejected") }, "{}", outcome);
         }
     }
 

@@ -168,3 +168,23 @@ fn advise(mut failure: Failure) -> Failure {
     }
     failure
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_server_that_neither_reads_nor_answers_is_given_up_in_time() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let security = Security { identity: Identity::User("test".to_owned()), tls: None };
+        let servers = Servers::new(security, Interval(Duration::from_millis(500)));
+        for bytes in [1, 32 << 20] {
+            let call = Call { method: "Multi", request: vec![0; bytes], cells: Vec::new(), priority: 0 };
+            let outcome = servers.call::<()>(&silent.local_addr().unwrap().to_string(), Service::Regions, call).await;
+            let Failure { message, remedy, .. } = outcome.err().unwrap();
+            assert!(remedy == Remedy::Relocate && message.contains("Multi failed: no answer within"), "{message}");
+        }
+    }
+}
