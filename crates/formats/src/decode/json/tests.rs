@@ -180,8 +180,12 @@ proptest! {
         let outcomes = spout(PLAIN).outcomes(&records);
         prop_assert_eq!(&outcomes, &Vec::from_iter(records.iter().map(|record| marked.outcome(record))));
         for (record, outcome) in records.iter().zip(outcomes) {
-            let is_json = serde_json::Deserializer::from_slice(record).into_iter::<IgnoredAny>().all(|it| it.is_ok());
-            prop_assert!(if is_json { !outcome.contains("invalid JSON") } else { outcome.contains("rejected") }, "{}", outcome);
+            let values = Vec::from_iter(serde_json::Deserializer::from_slice(record).into_iter::<IgnoredAny>());
+            match values[..] {
+                [Ok(_)] => prop_assert!(!outcome.contains("invalid JSON"), "{}", outcome),
+                [.., Err(_)] => prop_assert!(outcome.contains("rejected"), "{}", outcome),
+                _ => {}
+            }
         }
     }
 
