@@ -71,12 +71,12 @@ impl BrokerThread {
         let serve = move || {
             let mut runner = Runner { address, options, connection: None };
             for request in queue {
-                let (pause, nap) = match request {
-                    BrokerRequest::Fetch { pace, .. } => (until(pace.not_before), pace.nap),
-                    _ => Default::default(),
-                };
-                if !pause.is_zero() && dropped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
-                    return;
+                let mut nap = Duration::ZERO;
+                if let BrokerRequest::Fetch { pace, .. } = &request {
+                    if dropped.recv_timeout(until(pace.not_before)) == Err(RecvTimeoutError::Disconnected) {
+                        return;
+                    }
+                    nap = pace.nap;
                 }
                 let began = Instant::now();
                 let response =
