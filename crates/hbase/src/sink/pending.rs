@@ -4,7 +4,7 @@
 use std::iter::successors;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::interleave;
+use arrow::compute::{concat, interleave};
 use arrow::datatypes::Int64Type;
 use landfall_core::error::Result;
 use landfall_core::record::{Interner, Rows};
@@ -16,6 +16,8 @@ use crate::client::{Deletes, Puts, Timestamps};
 const CALL_ROWS: usize = 5000;
 const CALL_BYTES: usize = (1 << 20) - Puts::CALL_OVERHEAD;
 const CALLS_AT_ONCE: usize = 4;
+/// Neighbouring rows are copied together if there are about so many.
+const LONG_RUN: usize = 16;
 const MOST_KEYS: usize = CALLS_AT_ONCE * CALL_ROWS;
 const MOST_BYTES: usize = CALLS_AT_ONCE * CALL_BYTES;
 
@@ -32,12 +34,19 @@ pub struct Pending {
 
 #[derive(Clone, Copy)]
 struct Pick {
-    batch: usize,
-    row: usize,
-    bytes: usize,
+    batch: u32,
+    row: u32,
+    /// Any beyond a few calls' count alike.
+    bytes: u32,
     /// The row of its key before it.
-    follows: Option<usize>,
+    follows: Option<u32>,
     state: State,
+}
+
+impl Pick {
+    fn address(self) -> (usize, usize) {
+        (self.batch as usize, self.row as usize)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,21 +65,34 @@ impl Pending {
             // As many as fit if all their keys are new.
             let (first, end) = (row, rows.len().min(row + MOST_KEYS - self.latest.len()));
             while row < end && self.bytes < MOST_BYTES {
-                let bytes = row_bytes(row);
-                self.picks.push(Pick { batch: self.batches.len(), row, bytes, follows: None, state: State::Waiting });
+                let bytes = row_bytes(row).min(MOST_BYTES);
+                let (batch, state) = (self.batches.len() as u32, State::Waiting);
+                self.picks.push(Pick { batch, row: row as u32, bytes: bytes as u32, follows: None, state });
                 (self.bytes, row) = (self.bytes + bytes, row + 1);
             }
             ids.clear();
             self.keys.number(&keys.slice(first, row - first), &mut ids);
             for (place, &id) in (self.picks.len() - ids.len()..).zip(&ids) {
                 match self.latest.get_mut(id as usize) {
-                    Some(latest) => self.picks[place].follows = Some(std::mem::replace(latest, place)),
+                    Some(latest) => self.picks[place].follows = Some(std::mem::replace(latest, place) as u32),
                     None => self.latest.push(place),
                 }
             }
         }
         self.batches.push(rows.clone());
         row
+    }
+
+    /// Keeps the memory only while rows come in bulk, when growing the table of keys again would cost more than filling it.
+    pub fn clear(&mut self) {
+        if self.picks.len() < CALL_ROWS {
+            return *self = Self::default();
+        }
+        self.keys.clear();
+        self.batches.clear();
+        self.picks.clear();
+        self.latest.clear();
+        self.bytes = 0;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,9 +113,9 @@ impl Pending {
             room.clear();
             // If each row has every cell, one count does for all.
             room.resize(if layout.has_partial_rows() { layout.columns().len() } else { 1 }, versions);
-            let newest_first = successors(Some(latest), |&place| self.picks[place].follows);
+            let newest_first = successors(Some(latest), |&place| Some(self.picks[place].follows? as usize));
             for place in newest_first.filter(|&place| self.picks[place].state != State::Refused) {
-                let (Pick { batch, row, .. }, mut shows) = (self.picks[place], false);
+                let ((batch, row), mut shows) = (self.picks[place].address(), false);
                 for (room, values) in room.iter_mut().zip(layout.values(&self.batches[batch])) {
                     if *room > 0 && values.is_valid(row) {
                         (*room, shows) = (*room - 1, true);
@@ -115,9 +137,10 @@ impl Pending {
 
     pub fn calls<'a>(&self, round: &'a [usize]) -> Vec<&'a [usize]> {
         let (mut calls, mut first, mut bytes) = (Vec::new(), 0, 0);
+        let size = |place: usize| self.picks[place].bytes as usize;
         for (taken, &place) in (1..).zip(round) {
-            bytes += self.picks[place].bytes;
-            let next_fits = round.get(taken).is_some_and(|&next| bytes + self.picks[next].bytes <= CALL_BYTES);
+            bytes += size(place);
+            let next_fits = round.get(taken).is_some_and(|&next| bytes + size(next) <= CALL_BYTES);
             if taken - first == CALL_ROWS || !next_fits {
                 calls.push(&round[first..taken]);
                 (first, bytes) = (taken, 0);
@@ -128,10 +151,15 @@ impl Pending {
 
     /// `timestamp` is for rows that have none of their own.
     pub fn puts(&self, layout: &Layout, call: &[usize], timestamp: i64) -> Result<Puts> {
-        let picks = Vec::from_iter(call.iter().map(|&place| (self.picks[place].batch, self.picks[place].row)));
+        let picks = Vec::from_iter(call.iter().map(|&place| self.picks[place].address()));
+        let runs = Vec::from_iter(picks.chunk_by(|&(batch, row), &next| next == (batch, row + 1)));
         let column = |index: usize| -> Result<ArrayRef> {
             let sources = Vec::from_iter(self.batches.iter().map(|rows| rows.columns.column(index) as &dyn Array));
-            Ok(interleave(&sources, &picks)?)
+            if runs.len() > picks.len() / LONG_RUN + 1 {
+                return Ok(interleave(&sources, &picks)?);
+            }
+            let slices = Vec::from_iter(runs.iter().map(|run| sources[run[0].0].slice(run[0].1, run.len())));
+            Ok(concat(&Vec::from_iter(slices.iter().map(AsRef::as_ref)))?)
         };
         let cells =
             (1..).zip(layout.columns()).map(|(index, name)| Ok((name.clone(), column(index)?.as_binary().clone())));
@@ -157,9 +185,9 @@ impl Pending {
 
     /// Returns that row.
     pub fn mark_refused(&mut self, place: usize) -> Rows {
-        let Pick { batch, row, state, .. } = &mut self.picks[place];
-        *state = State::Refused;
-        self.batches[*batch].slice(*row..*row + 1)
+        self.picks[place].state = State::Refused;
+        let (batch, row) = self.picks[place].address();
+        self.batches[batch].slice(row..row + 1)
     }
 }
 
@@ -189,6 +217,34 @@ mod tests {
             (puts.keys.value(0), puts.cells[0].1.value(0), puts.timestamp(0)),
             (&b"10000"[..], &b"22000"[..], 7)
         );
+    }
+
+    #[test]
+    fn nothing_is_left_of_the_rows_before_it_was_cleared() {
+        let layout = layout(r#""skip_nulls": false"#);
+        for count in [1, CALL_ROWS] {
+            let rows = Vec::from_iter((0..count).map(|row| format!("{row},old,")));
+            let mut pending = pending(&layout, &Vec::from_iter(rows.iter().map(String::as_str)));
+            pending.clear();
+            assert!(pending.is_empty());
+            pending.add(&layout, &prepare(&layout, &["new,a,", "0,b,"]).0);
+            assert_eq!(pending.rounds(&layout, 3), [[0, 1]]);
+            assert_eq!(pending.puts(&layout, &[0, 1], 7).unwrap().cells[0].1.value_data(), b"ab");
+        }
+    }
+
+    #[test]
+    fn a_call_has_the_rows_that_it_lists_whether_they_are_neighbours_or_not() {
+        let (layout, mut pending) = (layout(r#""skip_nulls": true"#), Pending::default());
+        let rows = Vec::from_iter((0..200).map(|row| format!("{row},a,{}", if row % 3 == 0 { "b" } else { "" })));
+        for batch in Vec::from_iter(rows.iter().map(String::as_str)).chunks(70) {
+            pending.add(&layout, &prepare(&layout, batch).0);
+        }
+        for call in [Vec::from_iter(5..190), Vec::from_iter((0..200).rev().step_by(2)), vec![71]] {
+            let puts = pending.puts(&layout, &call, 7).unwrap();
+            let found = (0..puts.keys.len()).map(|row| (puts.keys.value(row).to_vec(), puts.cells_of(row).count()));
+            assert!(found.eq(call.iter().map(|row| (row.to_string().into_bytes(), 1 + usize::from(row % 3 == 0)))));
+        }
     }
 
     #[test]

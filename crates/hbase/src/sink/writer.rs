@@ -136,6 +136,8 @@ impl Writer for PutWriter {
     async fn upkeep(&mut self) -> Result<()> {
         let mut pending = std::mem::take(&mut self.pending);
         while self.put_rounds(&mut pending).await? > 0 {}
+        pending.clear();
+        self.pending = pending;
         Ok(())
     }
 

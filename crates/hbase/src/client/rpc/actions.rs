@@ -7,7 +7,7 @@ use prost::encoding::{WireType, encoded_len_varint, message, uint64};
 use super::cell_block::{CellKind, CellName};
 use super::messages::{Column, Get, Pair};
 use super::servers::Service;
-use crate::client::puts::{Puts, TTL_ATTRIBUTE};
+use crate::client::puts::{Puts, TTL_ATTRIBUTE, Timestamps};
 
 /// One action for each row.
 pub trait Actions {
@@ -50,6 +50,9 @@ impl<'a> Mutations<'a> {
             uint64::encode(2, &kind, &mut fields);
             if !table_syncs {
                 uint64::encode(6, &SYNC_WAL, &mut fields);
+            }
+            if let Timestamps::All(timestamp) = puts.timestamps {
+                write_number(4, timestamp as u64, &mut fields);
             }
             fields
         });
@@ -98,14 +101,17 @@ impl Actions for Mutations<'_> {
             }
             (&self.put_fields, count)
         };
-        let (timestamp, count) = (timestamp as u64, count as u64);
-        let length = field_length(key.len()) + number_length(timestamp) + number_length(count) + fields.len();
+        let (own_time, count) =
+            (matches!(self.puts.timestamps, Timestamps::Each(_)).then_some(timestamp as u64), count as u64);
+        let length = field_length(key.len()) + own_time.map_or(0, number_length) + number_length(count) + fields.len();
         begin_action(index, field_length(length), request);
         begin_field(2, length, request);
         // The server could take the key from the cells. With it, the server refuses cells that are another row's.
         begin_field(1, key.len(), request);
         request.extend_from_slice(key);
-        write_number(4, timestamp, request);
+        if let Some(timestamp) = own_time {
+            write_number(4, timestamp, request);
+        }
         write_number(8, count, request);
         request.extend_from_slice(fields);
     }
@@ -140,6 +146,7 @@ pub fn split_column(name: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// `length` is that of the field which says what to do.
+#[inline]
 fn begin_action(index: usize, length: usize, output: &mut Vec<u8>) {
     begin_field(3, number_length(index as u64) + length, output);
     write_number(1, index as u64, output);

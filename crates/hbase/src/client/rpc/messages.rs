@@ -213,8 +213,8 @@ pub struct ResultOrException {
     pub index: Option<u32>,
     #[prost(message, optional, tag = 2)]
     pub result: Option<RowResult>,
-    #[prost(message, optional, tag = 3)]
-    pub exception: Option<Pair>,
+    #[prost(message, optional, boxed, tag = 3)]
+    pub exception: Option<Box<Pair>>,
 }
 
 #[derive(Message)]

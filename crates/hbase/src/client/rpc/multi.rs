@@ -14,7 +14,7 @@ use super::Cluster;
 use super::actions::{Actions, write_long_field};
 use super::connection::Call;
 use super::failure::{Failure, Remedy};
-use super::messages::{MultiResponse, RegionSpecifier, RowResult};
+use super::messages::{MultiResponse, Pair, RegionSpecifier, RowResult};
 use super::regions::Region;
 use super::servers::Service;
 
@@ -70,7 +70,10 @@ impl Cluster {
         actions: &impl Actions,
         rows: Vec<usize>,
     ) -> Result<Vec<(usize, Outcome)>, Failure> {
-        let mut unlocated = match self.locate(table, actions, &rows).await {
+        // A region takes neighbouring keys faster. The stable sort gains from keys that arrive partly in order.
+        let mut keyed = Vec::from_iter(rows.into_iter().map(|row| (Headed::new(actions.key(row)), row)));
+        keyed.sort_by_key(|&(key, _)| key);
+        let mut unlocated = match self.locate(table, &keyed).await {
             Err(failure) if failure.remedy == Remedy::None => return Err(failure),
             located => located.err().map(Arc::new),
         };
@@ -81,40 +84,35 @@ impl Cluster {
             ))
         };
         let (map, mut outcomes) = (self.regions.of(table), Vec::new());
-        let mut by_region = BTreeMap::<*const Region, (&Arc<Region>, Vec<usize>)>::new();
-        for row in rows {
-            match map.find(actions.key(row)) {
-                Some(region) => by_region.entry(Arc::as_ptr(region)).or_insert((region, Vec::new())).1.push(row),
-                None => outcomes.push((row, Err(unlocated.get_or_insert_with(unserved).clone()))),
-            }
-        }
-        let mut by_server = BTreeMap::<&str, Batch>::new();
-        for (region, rows) in by_region.into_values() {
-            // A region takes neighbouring keys faster. The stable sort gains from keys that arrive partly in order.
-            let mut keyed = Vec::from_iter(rows.into_iter().map(|row| (Headed::new(actions.key(row)), row)));
-            keyed.sort_by_key(|&(key, _)| key);
-            let rows = keyed.into_iter().map(|(_, row)| row).collect();
-            by_server.entry(&region.server).or_default().push((region.clone(), rows));
+        let (mut by_server, mut rest) = (BTreeMap::<&str, Batch>::new(), &keyed[..]);
+        while let [(key, row), others @ ..] = rest {
+            let Some(region) = map.find(key.bytes) else {
+                outcomes.push((*row, Err(unlocated.get_or_insert_with(unserved).clone())));
+                rest = others;
+                continue;
+            };
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|(key, _)| region.ends_after(key.bytes)));
+            by_server.entry(&region.server).or_default().push((region.clone(), own.iter().map(|it| it.1).collect()));
         }
         let calls = stream::iter(by_server).map(|(server, batch)| self.send(table, server, batch, actions));
         let answers: Vec<_> = calls.buffer_unordered(SERVERS_AT_ONCE).collect().await;
-        outcomes.extend(answers.into_iter().flatten());
+        answers.into_iter().for_each(|mut answers| outcomes.append(&mut answers));
         Ok(outcomes)
     }
 
     /// Asks for the regions that are unknown, the last first, since each answer has those before it too.
-    async fn locate(&self, table: &str, actions: &impl Actions, rows: &[usize]) -> Result<(), Failure> {
+    async fn locate(&self, table: &str, mut sorted: &[(Headed<'_>, usize)]) -> Result<(), Failure> {
         let mut map = self.regions.of(table);
-        let mut unknown =
-            Vec::from_iter(rows.iter().map(|&row| actions.key(row)).filter(|key| map.find(key).is_none()));
-        unknown.sort_unstable();
-        while let Some(key) = unknown.pop() {
-            if map.find(key).is_none() {
-                let gone = || Failure::new(Remedy::None, format_args!("the HBase table `{table}` is gone"));
-                let covered = self.regions.learn(&self.roles, table, key).await?.ok_or_else(gone)?;
-                unknown.truncate(unknown.partition_point(|key| *key < &covered[..]));
-                map = self.regions.of(table);
+        while let [others @ .., (key, _)] = sorted {
+            let before = |first: &[u8]| &others[..others.partition_point(|(key, _)| key.bytes < first)];
+            if let Some(region) = map.find(key.bytes) {
+                sorted = before(&region.start);
+                continue;
             }
+            let gone = || Failure::new(Remedy::None, format_args!("the HBase table `{table}` is gone"));
+            sorted = before(&self.regions.learn(&self.roles, table, key.bytes).await?.ok_or_else(gone)?);
+            map = self.regions.of(table);
         }
         Ok(())
     }
@@ -133,11 +131,17 @@ impl Cluster {
             };
             let mut answered = vec![false; rows.len()];
             let first = outcomes.len();
+            // A busy region throws the same for each row.
+            let mut last: Option<(Box<Pair>, Arc<Failure>)> = None;
+            let mut refusal = |thrown: Box<Pair>| {
+                last.take_if(|(known, _)| *known != thrown);
+                last.get_or_insert_with(|| (thrown.clone(), place(Failure::thrown(&thrown)))).1.clone()
+            };
             // They come in any order.
             for outcome in answer.map(|answer| answer.outcomes).unwrap_or_default() {
                 let Some(index) = outcome.index.map(|index| index as usize) else { continue };
                 if answered.get_mut(index).is_some_and(|is_answered| !std::mem::replace(is_answered, true)) {
-                    let refusal = outcome.exception.map(|thrown| place(Failure::thrown(&thrown)));
+                    let refusal = outcome.exception.map(&mut refusal);
                     outcomes.push((rows[index], refusal.map_or(Ok(outcome.result.unwrap_or_default()), Err)));
                 }
             }

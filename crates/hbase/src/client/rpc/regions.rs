@@ -30,7 +30,7 @@ pub struct RegionMap(Vec<Arc<Region>>);
 pub struct Regions(Mutex<HashMap<String, Arc<RegionMap>>>);
 
 impl Region {
-    fn ends_after(&self, key: &[u8]) -> bool {
+    pub fn ends_after(&self, key: &[u8]) -> bool {
         self.end.is_empty() || key < &self.end[..]
     }
 
