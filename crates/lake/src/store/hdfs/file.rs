@@ -26,6 +26,8 @@ use crate::store::contract::Upload;
 const STALL: Duration = Duration::from_secs(2);
 /// How long the search for a dead DataNode may put off an error.
 const INQUEST: Duration = Duration::from_secs(8);
+/// A large buffer is written in such steps, each with a timeout of its own. They are longer than a packet.
+const PIECE_BYTES: usize = LARGE / 8;
 
 pub struct HdfsFile {
     lease: Lease,
@@ -157,12 +159,12 @@ impl Upload for HdfsFile {
     async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         let is_large = bytes.len() > LARGE;
         while !bytes.is_empty() {
-            let room = self.steer().await?.min(bytes.len());
-            // The crate keeps a slice of the last piece until more comes, and with it the whole buffer.
-            let piece = match is_large {
-                true => Bytes::copy_from_slice(&bytes.split_to(room.min(LARGE / 8))),
-                false => bytes.split_to(room),
-            };
+            let room = self.steer().await?.min(if is_large { PIECE_BYTES } else { LARGE });
+            let mut piece = bytes.split_to(room.min(bytes.len()));
+            // The crate keeps a slice of the last packet until more comes, and with it the whole buffer.
+            if is_large && bytes.len() < PIECE_BYTES {
+                piece = Bytes::copy_from_slice(&piece);
+            }
             self.written += self.lease.watch(self.writer.write_bytes(piece)).await?;
         }
         Ok(())
