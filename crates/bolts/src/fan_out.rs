@@ -68,10 +68,8 @@ impl FanOut {
                 Arc::new(NullArray::new(parts.len()))
             });
         }
-        let mut numbers = Vec::with_capacity(parts.len());
-        kept.iter().for_each(|&count| numbers.extend(0..count as u32));
-        let inherit = |numbers: &UInt32Array| UInt32Array::from(repeat(numbers.values().iter().copied(), &kept));
-        let parts = rows.parts.iter().map(inherit).chain([numbers.into()]).collect();
+        let inherit = |numbers: &UInt32Array| sequences::<0>(numbers.values().iter().copied(), &kept);
+        let parts = rows.parts.iter().map(inherit).chain([sequences::<1>(std::iter::repeat(0), &kept)]).collect();
         Ok(Rows {
             routing: None,
             changes: None,
@@ -97,12 +95,29 @@ fn repeat<T: Copy>(values: impl Iterator<Item = T>, counts: &[usize]) -> Vec<T> 
     copies
 }
 
+/// From each of `firsts` on, as many numbers as `counts` says, `STEP` apart. They are written in runs that may go too
+/// far, since a loop over each would guess wrong at every end.
+fn sequences<const STEP: u32>(firsts: impl Iterator<Item = u32>, counts: &[usize]) -> UInt32Array {
+    const RUN: usize = 32;
+    let (mut numbers, mut filled) = (vec![0; counts.iter().sum::<usize>() + RUN], 0);
+    for (mut next, &count) in firsts.zip(counts) {
+        let end = filled + count;
+        while filled < end {
+            numbers[filled..][..RUN].iter_mut().for_each(|number| (*number, next) = (next, next + STEP));
+            filled += RUN;
+        }
+        filled = end;
+    }
+    numbers.truncate(filled);
+    numbers.into()
+}
+
 /// Each value, as often as `counts` says.
 fn copies(values: &ArrayRef, counts: &[usize]) -> Result<ArrayRef> {
     if let Some(texts) = values.as_string_opt().and_then(|texts| short_copies(texts, counts)) {
         return Ok(Arc::new(texts));
     }
-    take(values, &UInt32Array::from(repeat(0.., counts)), None).map_err(|error| {
+    take(values, &sequences::<0>(0.., counts), None).map_err(|error| {
         Error::halt(format_args!("cannot copy fields ({error}); drop large fields in a `select` bolt first"))
     })
 }
@@ -143,6 +158,14 @@ mod tests {
             let parts = Arc::new(StringArray::from(vec!["a"; count]));
             assert_eq!(fan_out.apply(&rows, &[count], parts, &mut Account::default()).unwrap().len(), kept);
         }
+    }
+
+    #[test]
+    fn sequences_of_any_length_follow_one_another() {
+        let counts = [0, 1, 31, 0, 32, 33, 100, 2, 0];
+        assert_eq!(sequences::<0>(7.., &counts).values(), &repeat(7.., &counts));
+        let expected = (7..).zip(counts).flat_map(|(first, count)| (first..).take(count));
+        assert_eq!(sequences::<1>(7.., &counts).values(), &Vec::from_iter(expected));
     }
 
     #[test]

@@ -4,14 +4,14 @@ use arrow::array::{Array, BinaryArray, Int32Array, StringArray};
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use landfall_core::error::Result;
 use landfall_core::record::known_utf8;
+use multiversion::multiversion;
 
 /// A word of up to this many bytes is copied as a whole block, which needs no call and no loop.
 const BLOCK: usize = 16;
 
 pub struct Words<'a> {
     texts: &'a StringArray,
-    /// Where the first text starts among the column's bytes, which in a slice is not at 0.
-    base: usize,
+    /// From the start of the first text, which in a slice is not that of the column.
     bytes: &'a [u8],
     /// Mark the first byte of each word.
     firsts: Vec<u64>,
@@ -32,29 +32,17 @@ impl<'a> Words<'a> {
             let follows_space = own << 1 | std::mem::replace(&mut before, own) >> 63;
             !own & (follows_space | stops)
         });
-        Self { texts, base, bytes, firsts: firsts.collect(), stops }
+        Self { texts, bytes, firsts: firsts.collect(), stops }
     }
 
     pub fn counts(&self) -> Int32Array {
-        let mut total = 0;
-        let earlier = Vec::from_iter(self.firsts.iter().map(|bits| {
-            let next = total + bits.count_ones();
-            std::mem::replace(&mut total, next)
-        }));
-        let words_before =
-            |at: usize| earlier[at / 64] + (self.firsts[at / 64] & !(u64::MAX << (at % 64))).count_ones();
-        let mut passed = 0;
-        let counts = self.texts.value_offsets()[1..].iter().map(|&end| {
-            let next = words_before(end as usize - self.base);
-            (next - std::mem::replace(&mut passed, next)) as i32
-        });
-        Int32Array::new(counts.collect(), self.texts.nulls().cloned())
+        Int32Array::new(count_between(&self.firsts, self.texts.value_offsets()).into(), self.texts.nulls().cloned())
     }
 
     /// How many words each text has, and all of them.
     pub fn cut(&self) -> Result<(Vec<usize>, StringArray)> {
         let counts = self.counts();
-        let mut words = self.gather(counts.values().iter().sum::<i32>() as usize);
+        let mut words = gather(self, counts.values().iter().sum::<i32>() as usize);
         if let Some(nulls) = counts.nulls() {
             // A null may hide bytes.
             let each =
@@ -65,40 +53,74 @@ impl<'a> Words<'a> {
         Ok((counts.iter().map(|count| count.unwrap_or(0) as usize).collect(), known_utf8(words)?))
     }
 
-    /// All `count` words, end to end.
-    fn gather(&self, count: usize) -> BinaryArray {
-        let (mut values, mut filled) = (vec![0; self.bytes.len() + BLOCK], 0);
-        let (mut offsets, mut taken) = (vec![0; count + 1], 0);
-        for (index, &firsts) in self.firsts.iter().enumerate() {
-            let next = self.stops.get(index + 1).copied().unwrap_or(0);
-            let stops_ahead = (u128::from(next) << 64 | u128::from(self.stops[index])) >> 1;
-            let mut rest = firsts;
-            while rest != 0 {
-                let (bit, first) = (rest.trailing_zeros(), 64 * index + rest.trailing_zeros() as usize);
-                rest &= rest - 1;
-                let length = match (stops_ahead >> bit) as u64 {
-                    0 => self.stop_from_block(index + 1) - first,
-                    stops => stops.trailing_zeros() as usize + 1,
-                };
-                match self.bytes[first..].first_chunk::<BLOCK>() {
-                    Some(block) if length <= BLOCK => values[filled..][..BLOCK].copy_from_slice(block),
-                    _ => copy_long(&self.bytes[first..][..length], &mut values[filled..]),
-                }
-                (filled, taken) = (filled + length, taken + 1);
-                offsets[taken] = filled as i32;
+    /// Marks the byte after each word.
+    fn ends(&self) -> Vec<u64> {
+        let mut before = 0;
+        let ends = self.firsts.iter().zip(&self.stops).map(|(&firsts, &stops)| {
+            let letters = firsts | !stops;
+            stops & (letters << 1 | std::mem::replace(&mut before, letters) >> 63)
+        });
+        ends.collect()
+    }
+}
+
+/// How many bits are set from each offset to the next. The first bit is that of the first offset.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn count_between(bits: &[u64], offsets: &[i32]) -> Vec<i32> {
+    let (mut earlier, mut total) = (vec![0; bits.len()], 0);
+    for (earlier, bits) in earlier.iter_mut().zip(bits) {
+        (*earlier, total) = (total, total + bits.count_ones());
+    }
+    let (mut counts, mut passed) = (vec![0; offsets.len() - 1], 0);
+    for (count, &end) in counts.iter_mut().zip(&offsets[1..]) {
+        let at = (end - offsets[0]) as usize;
+        let next = earlier[at / 64] + (bits[at / 64] & !(u64::MAX << (at % 64))).count_ones();
+        (*count, passed) = ((next - passed) as i32, next);
+    }
+    counts
+}
+
+/// All `count` words, end to end.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn gather(words: &Words<'_>, count: usize) -> BinaryArray {
+    let (bytes, mut values, mut filled) = (words.bytes, vec![0; words.bytes.len() + BLOCK], 0);
+    // Each is at first where its word starts in `bytes`.
+    let mut offsets = places(&words.firsts, count);
+    for (offset, end) in offsets.iter_mut().zip(places(&words.ends(), count)) {
+        let (start, length, at) = (*offset as u32 as usize, (end - *offset) as u32, filled as usize);
+        match bytes.get(start..start + BLOCK) {
+            Some(block) if length as usize <= BLOCK => values[at..at + BLOCK].copy_from_slice(block),
+            _ => copy_long(&bytes[start..][..length as usize], &mut values[at..]),
+        }
+        (*offset, filled) = (filled as i32, filled + length);
+    }
+    offsets.push(filled as i32);
+    values.truncate(filled as usize);
+    // SAFETY: each offset is the one before plus a length, and all together are no more than the column's.
+    BinaryArray::new(unsafe { OffsetBuffer::new_unchecked(offsets.into()) }, values.into(), None)
+}
+
+/// Of the `count` bits that are set. They are written in runs that may go too far, since a loop over each would guess
+/// wrong at every end.
+#[inline(always)]
+fn places(bits: &[u64], count: usize) -> Vec<i32> {
+    const RUN: usize = 14;
+    let (mut places, mut found) = (vec![0; count + RUN], 0);
+    for (base, &bits) in (0_u32..).step_by(64).zip(bits) {
+        let (mut rest, mut at) = (bits, found);
+        loop {
+            for place in &mut places[at..at + RUN] {
+                (*place, rest) = ((base + rest.trailing_zeros()) as i32, rest & rest.wrapping_sub(1));
+            }
+            at += RUN;
+            if rest == 0 {
+                break;
             }
         }
-        values.truncate(filled);
-        BinaryArray::new(OffsetBuffer::new(offsets.into()), values.into(), None)
+        found += bits.count_ones() as usize;
     }
-
-    /// The place of the first stop in that block of 64 bytes, or in a later one. The last block always has one.
-    fn stop_from_block(&self, mut index: usize) -> usize {
-        while self.stops[index] == 0 {
-            index += 1;
-        }
-        64 * index + self.stops[index].trailing_zeros() as usize
-    }
+    places.truncate(count);
+    places
 }
 
 /// Out of line, or LLVM may join it with the copy of a block into one call.
@@ -162,7 +184,9 @@ mod tests {
     fn finds_what_splitting_each_text_finds() {
         let mut random = fastrand::Rng::with_seed(1);
         let long = "x".repeat(150);
-        let pieces = [&long, " ", "\t", "\u{b}", "\r\n", "a", "é", "\u{a0}", "\u{8}", "\u{e}", "seventeen-letters"];
+        let dense = "a ".repeat(40);
+        let pieces =
+            [&long, &dense, " ", "\t", "\u{b}", "\r\n", "a", "é", "\u{a0}", "\u{8}", "\u{e}", "seventeen-letters"];
         for _ in 0..500 {
             let mut text =
                 |_| (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();

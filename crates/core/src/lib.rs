@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod config;
+pub mod cpu;
 pub mod error;
 pub mod memory;
 pub mod metrics;

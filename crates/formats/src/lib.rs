@@ -1,5 +1,6 @@
 //! Bytes to and from batches.
 
+mod block;
 pub mod decode;
 pub mod encode;
 pub mod file;
@@ -7,5 +8,6 @@ pub mod infer;
 pub mod orc;
 pub mod parquet;
 pub mod registry;
+mod runs;
 #[cfg(test)]
 mod testing;

@@ -1,6 +1,6 @@
 //! Byte strings that carry their start as a number, which settles most comparisons without a call or a loop.
 
-use arrow::array::{Array, GenericByteArray};
+use arrow::array::GenericByteArray;
 use arrow::datatypes::ByteArrayType;
 
 /// Sorts as its bytes do.
@@ -26,54 +26,27 @@ impl<'a> Headed<'a> {
 
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self::prefix(bytes, bytes.len())
+        Self::within(bytes, 0, bytes.len())
     }
-
-    /// The first `length` bytes of `buffer`. Reading on beyond them spares a branch on the length.
-    #[inline(always)]
-    fn prefix(buffer: &'a [u8], length: usize) -> Self {
-        let block = buffer.first_chunk().copied().unwrap_or_else(|| padded(buffer));
-        Self { head: u128::from_be_bytes(block) & Self::MASKS[length.min(Self::HEAD)], bytes: &buffer[..length] }
-    }
-}
-
-/// A column of byte strings. Unlike an iterator's steps, its calls are sure to be inlined.
-pub trait ByteStrings {
-    fn count(&self) -> usize;
 
     /// A null is not told from what it hides.
-    fn headed(&self, index: usize) -> Headed<'_>;
-}
-
-impl<T: ByteArrayType<Offset = i32>> ByteStrings for GenericByteArray<T> {
     #[inline(always)]
-    fn count(&self) -> usize {
-        self.len()
+    pub fn at<T: ByteArrayType<Offset = i32>>(texts: &'a GenericByteArray<T>, row: usize) -> Self {
+        let offsets = texts.value_offsets();
+        Self::within(texts.value_data(), offsets[row] as usize, offsets[row + 1] as usize)
     }
 
     #[inline(always)]
-    fn headed(&self, index: usize) -> Headed<'_> {
-        let (start, end) = (self.value_offsets()[index], self.value_offsets()[index + 1]);
-        Headed::prefix(&self.value_data()[start as usize..], (end - start) as usize)
+    fn within(buffer: &'a [u8], start: usize, end: usize) -> Self {
+        let head = u128::from_be_bytes(block_at(buffer, start)) & Self::MASKS[(end - start).min(Self::HEAD)];
+        Self { head, bytes: &buffer[start..end] }
     }
 }
 
-/// Values of `width` bytes each that lie end to end.
-pub struct FixedWidth<'a> {
-    pub bytes: &'a [u8],
-    pub width: usize,
-}
-
-impl ByteStrings for FixedWidth<'_> {
-    #[inline(always)]
-    fn count(&self) -> usize {
-        self.bytes.len() / self.width
-    }
-
-    #[inline(always)]
-    fn headed(&self, index: usize) -> Headed<'_> {
-        Headed::prefix(&self.bytes[index * self.width..], self.width)
-    }
+/// The bytes from `start` on, padded with zeros. Reading on beyond a short string spares a branch on its length.
+#[inline(always)]
+pub(super) fn block_at(buffer: &[u8], start: usize) -> [u8; Headed::HEAD] {
+    buffer[start..].first_chunk().copied().unwrap_or_else(|| padded(&buffer[start..]))
 }
 
 #[cold]
@@ -85,7 +58,7 @@ fn padded(short: &[u8]) -> [u8; Headed::HEAD] {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::BinaryArray;
+    use arrow::array::{Array, BinaryArray};
 
     use super::*;
 
@@ -95,7 +68,7 @@ mod tests {
         let mut text =
             |_| Vec::from_iter((0..random.usize(..20)).map(|_| [0, 1, 255][random.usize(..40).saturating_sub(37)]));
         let texts = BinaryArray::from_iter_values((0..300).map(&mut text)).slice(1, 299);
-        let all = || (0..texts.count()).map(|index| texts.headed(index));
+        let all = || (0..texts.len()).map(|row| Headed::at(&texts, row));
         assert!(all().eq(texts.iter().flatten().map(Headed::new)));
         for (a, b) in all().flat_map(|a| all().map(move |b| (a, b))) {
             assert_eq!(a.cmp(&b), a.bytes.cmp(b.bytes));

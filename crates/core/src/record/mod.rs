@@ -14,10 +14,10 @@ pub mod timestamp;
 mod utf8;
 
 pub use self::fields::{FieldSource, Reads};
-pub use self::headed::{ByteStrings, FixedWidth, Headed};
+pub use self::headed::Headed;
 pub use self::interner::Interner;
 pub use self::position::{Offsets, Partition, Position, Positions, Totals};
-pub use self::raw::{Original, Parts, RawBatch, RawBatchBuilder, RawRecord, Verdict, nulls_of};
+pub use self::raw::{Original, Parts, RawBatch, RawBatchBuilder, RawRecord, Verdict};
 pub use self::rows::{Account, Reject, Rows};
 pub use self::timestamp::Timestamp;
 pub use self::utf8::{as_utf8, known_utf8};

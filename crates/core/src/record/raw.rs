@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use arrow::array::{Array, BinaryArray, StringArray, TimestampMillisecondArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::array::{Array, BinaryArray, BooleanBufferBuilder, StringArray, TimestampMillisecondArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 
 use super::position::Partition;
 
@@ -171,7 +171,7 @@ pub struct RawRecord<'a> {
 pub struct RawBatchBuilder {
     offsets: Vec<i64>,
     timestamps: Vec<i64>,
-    has_timestamp: Vec<bool>,
+    untimed: Vec<usize>,
     keys: Cells,
     values: Cells,
     headers: Headers,
@@ -180,33 +180,43 @@ pub struct RawBatchBuilder {
 struct Cells {
     offsets: Vec<i32>,
     bytes: Vec<u8>,
-    valid: Vec<bool>,
+    nulls: Vec<usize>,
 }
 
 impl Cells {
     fn with_capacity(cells: usize, bytes: usize) -> Self {
         let mut offsets = Vec::with_capacity(cells + 1);
         offsets.push(0);
-        Self { offsets, bytes: Vec::with_capacity(bytes), valid: Vec::with_capacity(cells) }
+        Self { offsets, bytes: Vec::with_capacity(bytes), nulls: Vec::new() }
     }
 
     #[inline(always)]
     fn push(&mut self, cell: Option<&[u8]>) {
-        self.valid.push(cell.is_some());
-        self.bytes.extend_from_slice(cell.unwrap_or_default());
+        match cell {
+            Some(cell) => self.bytes.extend_from_slice(cell),
+            None => self.nulls.push(self.offsets.len() - 1),
+        }
         self.offsets.push(self.bytes.len() as i32);
     }
 
     fn finish(self) -> BinaryArray {
-        BinaryArray::new(OffsetBuffer::new(self.offsets.into()), self.bytes.into(), nulls_of(&self.valid))
+        let nulls = nulls_at(&self.nulls, self.offsets.len() - 1);
+        BinaryArray::new(OffsetBuffer::new(self.offsets.into()), self.bytes.into(), nulls)
     }
 }
 
-/// `None` if all are valid.
-pub fn nulls_of(valid: &[bool]) -> Option<NullBuffer> {
-    // A count, unlike a search, is done many bytes at a time.
-    let has_null = valid.iter().filter(|&&is_valid| is_valid).count() < valid.len();
-    has_null.then(|| BooleanBuffer::collect_bool(valid.len(), |row| valid[row]).into())
+/// No row is listed twice.
+fn nulls_at(rows: &[usize], count: usize) -> Option<NullBuffer> {
+    match rows.len() {
+        0 => None,
+        all if all == count => Some(NullBuffer::new_null(count)),
+        _ => {
+            let mut valid = BooleanBufferBuilder::new(count);
+            valid.append_n(count, true);
+            rows.iter().for_each(|&row| valid.set_bit(row, false));
+            Some(valid.finish().into())
+        }
+    }
 }
 
 impl Default for RawBatchBuilder {
@@ -220,7 +230,7 @@ impl RawBatchBuilder {
         Self {
             offsets: Vec::with_capacity(records),
             timestamps: Vec::with_capacity(records),
-            has_timestamp: Vec::with_capacity(records),
+            untimed: Vec::new(),
             keys: Cells::with_capacity(records, key_bytes),
             values: Cells::with_capacity(records, value_bytes),
             headers: Headers::default(),
@@ -235,9 +245,11 @@ impl RawBatchBuilder {
 
     #[inline(always)]
     pub fn push(&mut self, record: RawRecord<'_>) {
+        if record.timestamp.is_none() {
+            self.untimed.push(self.offsets.len());
+        }
         self.offsets.push(record.offset);
         self.timestamps.push(record.timestamp.unwrap_or(0));
-        self.has_timestamp.push(record.timestamp.is_some());
         self.keys.push(record.key);
         self.values.push(record.value);
     }
@@ -256,12 +268,13 @@ impl RawBatchBuilder {
     }
 
     pub fn finish(self, partition: Partition, span: Range<i64>) -> RawBatch {
+        let untimed = nulls_at(&self.untimed, self.offsets.len());
         RawBatch {
             partition,
             span,
             missed: false,
             offsets: self.offsets,
-            timestamps: TimestampMillisecondArray::new(self.timestamps.into(), nulls_of(&self.has_timestamp)),
+            timestamps: TimestampMillisecondArray::new(self.timestamps.into(), untimed),
             keys: self.keys.finish(),
             values: self.values.finish(),
             headers: self.headers,
@@ -291,5 +304,27 @@ impl RawBatch {
             builder.push(RawRecord { offset, timestamp: Some(offset), key, value });
         }
         builder.finish(Partition::new("test", 0), 0..records.len() as i64).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn none_some_or_all_records_may_lack_each_part() {
+        for lacks in [|_| false, |offset| offset % 3 == 1, |_| true] as [fn(i64) -> bool; 3] {
+            let record = |offset| {
+                let part = |shift, bytes: &'static [u8]| (!lacks(offset + shift)).then_some(bytes);
+                (part(0, b"").map(|_| offset), part(1, b""), part(2, b"value"))
+            };
+            let mut builder = RawBatchBuilder::default();
+            for (offset, (timestamp, key, value)) in (0..70).zip((0..).map(record)) {
+                builder.push(RawRecord { offset, timestamp, key, value });
+            }
+            let batch = builder.finish(Partition::new("test", 0), 0..70);
+            let found = (0..).zip(&batch.timestamps).map(|(row, time)| (time, batch.key(row), batch.value(row)));
+            assert!(found.eq((0..70).map(record)));
+        }
     }
 }

@@ -4,18 +4,18 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, BinaryArray, make_array};
-use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Field, IntervalMonthDayNano, ToByteSlice};
 use landfall_core::error::{Error, Result};
 use landfall_core::record::schema::{children, column_type, max_chars};
 use landfall_core::record::text::excerpt;
-use landfall_core::record::{Timestamp, known_utf8, nulls_of};
+use landfall_core::record::{Timestamp, known_utf8};
 
-use super::block::{Block, append_sized};
 use super::fault::Fault;
 use super::json::order::KeyOrder;
 use super::names::Names;
 use super::time::ValueFormats;
+use crate::block::{Block, append_sized};
 
 /// The kind of value that goes into a column as it is, with nothing to check or convert.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -162,17 +162,14 @@ impl Column {
 
     #[inline(always)]
     pub(super) fn push_variable(&mut self, bytes: &[u8]) {
-        match Block::of(bytes, &self.batch) {
-            Some(block) => block.append_to(&mut self.data),
-            None => self.data.extend_from_slice(bytes),
-        }
+        <Block>::append(bytes, &self.batch, &mut self.data);
         self.end_at(self.data.len());
     }
 
     /// A quick test, which some ASCII fails too.
     #[inline(always)]
     pub(super) fn is_surely_ascii(&self, bytes: &[u8]) -> bool {
-        Block::of(bytes, &self.batch).is_some_and(Block::is_ascii)
+        <Block>::of(bytes, &self.batch).is_some_and(Block::is_ascii)
     }
 
     #[inline(always)]
@@ -299,4 +296,11 @@ impl Column {
         };
         Ok(array.nulls(nulls).build()?)
     }
+}
+
+/// `None` if all are valid.
+fn nulls_of(valid: &[bool]) -> Option<NullBuffer> {
+    // Unlike a search, this is done many bytes at a time.
+    let has_null = valid.iter().fold(false, |has_null, is_valid| has_null | !is_valid);
+    has_null.then(|| BooleanBuffer::collect_bool(valid.len(), |row| valid[row]).into())
 }

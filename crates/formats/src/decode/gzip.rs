@@ -45,7 +45,9 @@ impl Gzip {
         records: UInt32Array,
         account: &mut Account,
     ) -> (Arc<RawBatch>, UInt32Array) {
-        if self == Self::Never || !source.values.iter().flatten().any(Self::starts) {
+        // A tiny value may seem to start so together with the next, which only takes the long way.
+        let (starts, bytes) = (source.values.value_offsets(), source.values.value_data());
+        if self == Self::Never || !starts.iter().any(|&start| Self::starts(&bytes[start as usize..])) {
             return (source.clone(), records);
         }
         let (mut batch, mut kept, mut inflated) = (RawBatchBuilder::default(), Vec::new(), Vec::new());

@@ -4,7 +4,6 @@
 //! holds what it finds, and [`scalar`] decides what fits, so the rules are the same for all.
 
 mod avro;
-mod block;
 mod changes;
 mod charset;
 mod column;

@@ -15,6 +15,7 @@ use super::Encoder;
 use super::hive_serde::{Kind, LAZY_SIMPLE, OPEN_CSV, Properties, Serde, shown};
 use super::line_counter::LineCounter;
 use super::text::{HIVE_NULL, as_text};
+use crate::block::Block;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -51,6 +52,37 @@ enum Column {
     Text(StringArray),
 }
 
+pub(crate) struct DelimitedRows<'a> {
+    format: &'a Delimited,
+    columns: Vec<Column>,
+    delimiter: &'a [u8],
+}
+
+impl DelimitedRows<'_> {
+    #[inline(always)]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        for (index, column) in self.columns.iter().enumerate() {
+            match self.delimiter {
+                _ if index == 0 => {}
+                &[byte] => out.push(byte),
+                bytes => out.extend_from_slice(bytes),
+            }
+            match column {
+                Column::Integers(values) if values.is_valid(row) => {
+                    itoa::Buffer::new().format(values.value(row)).bytes().for_each(|digit| out.push(digit))
+                }
+                Column::Plain(values) if values.is_valid(row) => {
+                    Block::<32>::append(values.value(row).as_bytes(), values.value_data(), out)
+                }
+                Column::Text(values) if values.is_valid(row) => {
+                    self.format.write_escaped(values.value(row).as_bytes(), out)
+                }
+                _ => out.extend_from_slice(self.format.null().as_bytes()),
+            }
+        }
+    }
+}
+
 impl Delimited {
     pub fn validate(&self) -> Result<()> {
         let reserved: &[char] = match self.escape() {
@@ -81,38 +113,19 @@ impl Delimited {
 
     /// Calls `work` with an encoder of `rows`. Those for a table must have been screened by its SerDe.
     pub(crate) fn encoding<T>(&self, rows: &Rows, work: impl FnOnce(Encoder<'_>) -> T) -> Result<T> {
-        let Some(serde) = &self.serde else { return Ok(work(self.encoder(rows)?)) };
+        let Some(serde) = &self.serde else {
+            let rows = self.encoder(rows)?;
+            return Ok(work(Box::new(move |row, out| rows.write(row, out))));
+        };
         let (encode, first_fault) = (serde.encoder(&rows.columns)?, OnceCell::new());
         let done = work(Box::new(|row, out| encode(row, out).unwrap_or_else(|fault| drop(first_fault.set(fault)))));
         first_fault.into_inner().map_or(Ok(done), |fault| Err(Error::halt(fault)))
     }
 
-    fn encoder(&self, rows: &Rows) -> Result<Encoder<'_>> {
-        let columns: Vec<Column> =
-            rows.columns.columns().iter().map(|values| self.column(values)).collect::<Result<_>>()?;
-        let (delimiter, null) = (self.delimiter().as_bytes(), self.null().as_bytes());
-        Ok(Box::new(move |row, out| {
-            for (index, column) in columns.iter().enumerate() {
-                match delimiter {
-                    _ if index == 0 => {}
-                    [byte] => out.push(*byte),
-                    bytes => out.extend_from_slice(bytes),
-                }
-                match column {
-                    Column::Integers(values) if values.is_valid(row) => {
-                        itoa::Buffer::new().format(values.value(row)).bytes().for_each(|digit| out.push(digit))
-                    }
-                    Column::Plain(values) if values.is_valid(row) => {
-                        let (start, length) = (values.value_offsets()[row] as usize, values.value_length(row) as usize);
-                        append_start(&values.value_data()[start..], length, out)
-                    }
-                    Column::Text(values) if values.is_valid(row) => {
-                        self.write_escaped(values.value(row).as_bytes(), out)
-                    }
-                    _ => out.extend_from_slice(null),
-                }
-            }
-        }))
+    /// For rows that no table's SerDe spells.
+    pub(crate) fn encoder(&self, rows: &Rows) -> Result<DelimitedRows<'_>> {
+        let columns = rows.columns.columns().iter().map(|values| self.column(values)).collect::<Result<_>>()?;
+        Ok(DelimitedRows { format: self, columns, delimiter: self.delimiter().as_bytes() })
     }
 
     fn column(&self, values: &ArrayRef) -> Result<Column> {
@@ -134,6 +147,7 @@ impl Delimited {
         Ok(if plain { Column::Plain(texts) } else { Column::Text(texts) })
     }
 
+    #[inline(never)]
     fn write_escaped(&self, value: &[u8], out: &mut Vec<u8>) {
         let delimiter = self.delimiter().as_bytes();
         if self.escape() == Escape::Backslash {
@@ -267,18 +281,6 @@ impl Delimited {
     }
 }
 
-/// The first `length` of `bytes`. A few are copied as a whole block and cut back, which takes no call.
-#[inline(always)]
-fn append_start(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
-    match bytes.first_chunk::<32>() {
-        Some(block) if length <= block.len() => {
-            out.extend_from_slice(block);
-            out.truncate(out.len() - block.len() + length);
-        }
-        _ => out.extend_from_slice(&bytes[..length]),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -300,9 +302,9 @@ mod tests {
             changes: None,
         };
         let mut out = Vec::new();
-        let mut encode = format.encoder(&rows).unwrap();
+        let encoder = format.encoder(&rows).unwrap();
         for row in 0..rows.len() {
-            encode(row, &mut out);
+            encoder.write(row, &mut out);
             out.push(b'\n');
         }
         (format.clone(), String::from_utf8(out).unwrap())

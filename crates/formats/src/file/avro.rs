@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::blocks::{Blocks, Layout};
+use super::blocks::{Blocks, Filling, Layout};
 use super::screen::screen_times;
 use super::values::Unit;
 use crate::encode::Encoder;
@@ -162,8 +162,8 @@ pub struct Container {
 }
 
 impl Layout for Container {
-    fn encoding<T>(&self, rows: &Rows, work: impl FnOnce(Encoder<'_>) -> T) -> Result<T> {
-        Ok(work(self.record(rows.columns.columns())))
+    fn fill(&self, rows: &Rows, filling: Filling<'_>) -> Result<usize> {
+        Ok(filling.run(self.record(rows.columns.columns())))
     }
 
     fn is_bare(&self) -> bool {

@@ -2,17 +2,19 @@
 //!
 //! So an open file needs no compressor of its own, and is whole at the end of any block, which lets it be synced.
 
+use landfall_core::cpu::prefetch;
 use landfall_core::error::Result;
 use landfall_core::record::Rows;
 
 use super::{FileEncoder, Room, internal};
-use crate::encode::Encoder;
 
 const BLOCK_BYTES: usize = 1 << 20;
+/// How far beyond its end a block is fetched.
+const AHEAD: usize = 1 << 10;
 
 pub trait Layout {
-    /// Calls `work` with an encoder that appends a row and whatever parts it from the next.
-    fn encoding<T>(&self, rows: &Rows, work: impl FnOnce(Encoder<'_>) -> T) -> Result<T>;
+    /// Runs `filling` with an encoder of `rows`, and returns its result.
+    fn fill(&self, rows: &Rows, filling: Filling<'_>) -> Result<usize>;
 
     /// Whether `seal` changes nothing, so that rows need not wait for a block to fill.
     fn is_bare(&self) -> bool;
@@ -23,6 +25,33 @@ pub trait Layout {
     /// What follows the last block.
     fn trailer(&self) -> std::io::Result<Vec<u8>> {
         Ok(Vec::new())
+    }
+}
+
+/// Adds whole records to a block, until it has `bytes` or has got `records` rows.
+pub struct Filling<'a> {
+    block: &'a mut Vec<u8>,
+    rows: &'a Rows,
+    bytes: u64,
+    records: u64,
+}
+
+impl Filling<'_> {
+    /// `encode` appends a row and whatever parts it from the next. Returns how many rows it has been given.
+    #[inline(always)]
+    pub fn run(self, mut encode: impl FnMut(usize, &mut Vec<u8>)) -> usize {
+        let (mut row, mut end) = (0, self.rows.len());
+        while row < end {
+            // A block's memory was last read by the thread that sent it, so it is far from this one's cache.
+            prefetch(self.block, self.block.len() + AHEAD);
+            prefetch(self.block, self.block.len() + AHEAD + 64);
+            encode(row, self.block);
+            if self.block.len() as u64 >= self.bytes || row as u64 + 1 >= self.records {
+                end = self.rows.end_of_record(row);
+            }
+            row += 1;
+        }
+        end
     }
 }
 
@@ -47,17 +76,7 @@ impl<L: Layout> Blocks<L> {
         let full = self.block.len() as u64 + bytes;
         let likely = (self.row_bytes * rows.len().min(records as usize)).min(bytes as usize);
         self.block.reserve(likely + likely / 16);
-        let taken = self.layout.encoding(rows, |mut encode| {
-            let (mut row, mut end) = (0, rows.len());
-            while row < end {
-                encode(row, &mut self.block);
-                if self.block.len() as u64 >= full || row as u64 + 1 >= records {
-                    end = rows.end_of_record(row);
-                }
-                row += 1;
-            }
-            end
-        })?;
+        let taken = self.layout.fill(rows, Filling { block: &mut self.block, rows, bytes: full, records })?;
         self.block_rows += taken as u64;
         Ok(taken)
     }

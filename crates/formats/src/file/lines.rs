@@ -11,7 +11,7 @@ use landfall_core::record::{Account, Rows};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::blocks::Layout;
+use super::blocks::{Filling, Layout};
 use super::values::map_leaves;
 use crate::encode::{Encoder, OutputFormat};
 
@@ -158,18 +158,18 @@ pub struct Lines {
 }
 
 impl Layout for Lines {
-    fn encoding<T>(&self, rows: &Rows, work: impl FnOnce(Encoder<'_>) -> T) -> Result<T> {
+    fn fill(&self, rows: &Rows, filling: Filling<'_>) -> Result<usize> {
         let (format, rows) = match &self.line {
+            // The commonest, and so quick that a call for each row would count.
+            Line::Plain(OutputFormat::Text(text)) if text.serde().is_none() => {
+                let rows = text.encoder(rows)?;
+                return Ok(filling.run(as_line(|row, out| rows.write(row, out))));
+            }
             Line::Plain(format) => (format, rows),
             Line::Json(json) => (&OutputFormat::Json, &json.spelled(rows)?),
-            Line::Raw(raw) => return Ok(work(raw_encoder(rows, raw)?)),
+            Line::Raw(raw) => return Ok(filling.run(raw_encoder(rows, raw)?)),
         };
-        format.encoding(rows, |mut encode| {
-            work(Box::new(move |row, out| {
-                encode(row, out);
-                out.push(b'\n');
-            }))
-        })
+        format.encoding(rows, |encode| filling.run(as_line(encode)))
     }
 
     fn is_bare(&self) -> bool {
@@ -182,6 +182,13 @@ impl Layout for Lines {
 
     fn trailer(&self) -> io::Result<Vec<u8>> {
         if self.footer_lines == 0 { Ok(Vec::new()) } else { self.codec.compress(vec![b'\n'; self.footer_lines]) }
+    }
+}
+
+fn as_line(mut encode: impl FnMut(usize, &mut Vec<u8>)) -> impl FnMut(usize, &mut Vec<u8>) {
+    move |row, out| {
+        encode(row, out);
+        out.push(b'\n');
     }
 }
 

@@ -16,7 +16,7 @@ use landfall_core::{clock, token};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::blocks::{Blocks, Layout};
+use super::blocks::{Blocks, Filling, Layout};
 use super::lines::Codec;
 use crate::encode::hive_serde::Serde;
 use crate::encode::{Delimited, Encoder, as_bytes};
@@ -138,7 +138,7 @@ impl Records {
 }
 
 impl Layout for Records {
-    fn encoding<T>(&self, rows: &Rows, work: impl FnOnce(Encoder<'_>) -> T) -> Result<T> {
+    fn fill(&self, rows: &Rows, filling: Filling<'_>) -> Result<usize> {
         let mut rows = rows.clone();
         let keys = match self.key.map(|index| rows.columns.remove_column(index)) {
             Some(times) if *times.data_type() == TIMESTAMP => Some(Timestamp::map(&times, |time| time.count(MILLI))),
@@ -151,9 +151,9 @@ impl Layout for Records {
                 let as_it_is = move |row: usize, out: &mut Vec<u8>| {
                     out.extend_from_slice(if values.is_valid(row) { values.value(row) } else { null });
                 };
-                Ok(work(self.records(keys, Box::new(as_it_is))))
+                Ok(filling.run(self.records(keys, Box::new(as_it_is))))
             }
-            _ => self.text.encoding(&rows, |encode| work(self.records(keys, encode))),
+            _ => self.text.encoding(&rows, |encode| filling.run(self.records(keys, encode))),
         }
     }
 

@@ -7,7 +7,7 @@ use orc_rust::proto::CompressionKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::deflate;
+use super::deflate::Deflater;
 
 /// The most that a chunk holds uncompressed, as in Hive's files.
 pub const CHUNK_BYTES: usize = 256 << 10;
@@ -32,6 +32,7 @@ struct Codecs {
     zlib: flate2::Compress,
     snappy: snap::raw::Encoder,
     zstd: zstd::bulk::Compressor<'static>,
+    deflater: Option<Deflater>,
     scratch: Vec<u8>,
     deflated: Vec<u8>,
 }
@@ -42,6 +43,7 @@ thread_local! {
         zlib: flate2::Compress::new(flate2::Compression::new(ZLIB_LEVEL), false),
         snappy: snap::raw::Encoder::new(),
         zstd: zstd::bulk::Compressor::default(),
+        deflater: None,
         scratch: vec![0; snap::raw::max_compress_len(CHUNK_BYTES)],
         deflated: Vec::new(),
     });
@@ -81,7 +83,7 @@ impl Codecs {
             Compression::None => None,
             Compression::Zlib if chunk.len() >= LEAST_FOR_OWN_DEFLATE => {
                 self.deflated.clear();
-                deflate::compress(chunk, &mut self.deflated);
+                self.deflater.get_or_insert_default().compress(chunk, &mut self.deflated);
                 return Some(&self.deflated);
             }
             Compression::Zlib => {

@@ -26,9 +26,7 @@ impl Dictionary {
 
     /// The least and the greatest of the last `count` texts, if there are so few words that it is quicker to compare those.
     pub fn bounds_of_last(&self, count: usize) -> Option<[&str; 2]> {
-        let mut is_used = (self.len() <= count / 8).then(|| vec![false; self.len()])?;
-        self.ids[self.ids.len() - count..].iter().for_each(|&id| is_used[id as usize] = true);
-        let used = (0..).zip(is_used).filter(|&(_, is_used)| is_used).map(|(id, _)| self.words.get(id));
+        let used = (self.len() <= count / 8).then(|| self.words.distinct(&self.ids[self.ids.len() - count..]))?;
         Some([str::from_utf8(used.clone().min()?).ok()?, str::from_utf8(used.max()?).ok()?])
     }
 

@@ -1,6 +1,7 @@
 //! ORC's run-length encodings: one for bytes, and version 2 of the one for integers, in all its four forms.
 
 use landfall_core::varint::write_varint;
+use multiversion::multiversion;
 
 const MIN_RUN: usize = 3;
 const MAX_BYTE_RUN: usize = 130;
@@ -51,6 +52,7 @@ pub fn write_bytes(mut values: &[u8], output: &mut Vec<u8>) {
     }
 }
 
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 pub fn write_integers(values: &[i64], sign: Sign, output: &mut Vec<u8>) {
     for block in values.chunks(MAX_INTEGERS) {
         // Among narrow values, a short run saves less than its header and that of the next values cost.
@@ -80,6 +82,7 @@ fn write_repeat(value: u64, count: usize, output: &mut Vec<u8>) {
     }
 }
 
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn write_varying(values: &[i64], sign: Sign, output: &mut Vec<u8>) {
     let Some(&first) = values.first() else { return };
     let (least, most) = values.iter().fold((first, first), |(least, most), &value| (least.min(value), most.max(value)));
@@ -112,17 +115,21 @@ fn write_delta(values: &[i64], sign: Sign, output: &mut Vec<u8>) {
 }
 
 /// A width below `direct` that holds the distance from `least` of 19 values in 20, if that pays.
+#[inline(always)]
 fn patched_width(values: &[i64], least: i64, most: i64, direct: u32) -> Option<u32> {
     let range = bits(most.abs_diff(least));
     if range.max(bits(least.unsigned_abs())) > MAX_PATCHED_BITS {
         return None;
     }
-    let mut counts = [0; 65];
-    values.iter().for_each(|value| counts[bits(value.abs_diff(least)) as usize] += 1);
     let (mut usual, mut outliers) = (range, 0);
-    while outliers + counts[usual as usize] <= values.len() / 20 {
-        outliers += counts[usual as usize];
-        usual -= 1;
+    // Most values are spread evenly. This count tells so much sooner than one for each width.
+    if range > 2 && values.iter().filter(|&&value| (value - least) >> (range - 2) > 0).count() <= values.len() / 20 {
+        let mut counts = [0; 65];
+        values.iter().for_each(|value| counts[bits(value.abs_diff(least)) as usize] += 1);
+        while outliers + counts[usual as usize] <= values.len() / 20 {
+            outliers += counts[usual as usize];
+            usual -= 1;
+        }
     }
     // Odd widths leave the codec no patterns, so they must save more than a bit.
     let width = if usual + 1 < range { WIDTHS[code(usual) as usize] } else { aligned(range) };

@@ -1,8 +1,8 @@
 //! What a row group, a stripe or a file says about a column. Readers skip rows on its word.
 
-use arrow::array::StringArray;
+use arrow::array::{Array, StringArray};
 use arrow::datatypes::{Decimal128Type, DecimalType};
-use landfall_core::record::ByteStrings;
+use landfall_core::record::Headed;
 use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{
     self, BinaryStatistics, BucketStatistics, ColumnStatistics, DateStatistics, DecimalStatistics, DoubleStatistics,
@@ -38,7 +38,7 @@ impl Statistics {
 
     /// None of them is null.
     pub fn see_texts(&mut self, texts: &StringArray) {
-        let mut rows = (0..texts.count()).map(|row| (texts.headed(row), row));
+        let mut rows = (0..texts.len()).map(|row| (Headed::at(texts, row), row));
         let Some(first) = rows.next() else { return };
         let (mut least, mut most) = (first, first);
         for text in rows {

@@ -58,6 +58,10 @@ impl Stream {
         }
         let whole = self.bytes.len() - self.bytes.len() % CHUNK_BYTES;
         if whole > 0 {
+            // In larger steps than a vector's own. Each copies it to fresh pages, while room that stays unused is free.
+            if self.compressed.capacity() - self.compressed.len() < whole {
+                self.compressed.reserve_exact(3 * self.compressed.len() + whole);
+            }
             self.compression.compress(&self.bytes[..whole], &mut self.compressed);
             self.settled += whole;
             self.bytes.drain(..whole);

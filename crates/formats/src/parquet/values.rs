@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayData, BinaryArray};
 use arrow::buffer::{OffsetBuffer, ScalarBuffer};
-use landfall_core::record::{FixedWidth, Interner};
+use landfall_core::record::Interner;
 
 use super::bounds::{Bound, Kind};
 use super::hybrid::write_hybrid;
@@ -29,7 +29,7 @@ impl Values {
         if let Some(width) = self.kind.width() {
             let bytes = &buffers[0][start * width..][..count * width];
             return match &mut self.dictionary {
-                Some(dictionary) => dictionary.number(&FixedWidth { bytes, width }, &mut self.ids),
+                Some(dictionary) => dictionary.number_fixed(bytes, width, &mut self.ids),
                 None => self.plain.extend_from_slice(bytes),
             };
         }
@@ -78,17 +78,7 @@ impl Values {
     /// As [`Kind::bounds`].
     pub fn bounds(&self, length: usize) -> Option<[Bound; 2]> {
         match (&self.dictionary, self.kind.width()) {
-            (Some(dictionary), _) => {
-                let mut is_used = vec![false; dictionary.len()];
-                self.ids.iter().for_each(|&id| is_used[id as usize] = true);
-                // Without a branch for each, which could not be predicted.
-                let (mut used, mut count) = (vec![0; is_used.len() + 1], 0);
-                for (id, is_used) in (0..).zip(is_used) {
-                    used[count] = id;
-                    count += usize::from(is_used);
-                }
-                self.kind.bounds(used[..count].iter().map(|&id| dictionary.get(id)), length)
-            }
+            (Some(dictionary), _) => self.kind.bounds(dictionary.distinct(&self.ids), length),
             (None, Some(width)) => self.kind.bounds(self.plain.chunks_exact(width), length),
             (None, None) => {
                 let mut rest = &self.plain[..];

@@ -135,6 +135,7 @@ impl LogSlice {
 
 impl Open {
     /// Pushes the records from the offset `from` on, and says whether the batch is used up.
+    #[inline(never)]
     fn read(&mut self, records: &[u8], from: i64, limit: usize, columns: &mut impl Columns) -> Result<bool, Fault> {
         let (batch, mut rest) = (&self.batch, &records[self.bytes_read..]);
         while self.records_left > 0 {
@@ -284,22 +285,26 @@ fn header<'a>(input: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
 
 #[inline(always)]
 fn nullable<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
-    match usize::try_from(varint(input)?) {
-        Ok(length) => input.split_off(..length).map(Some),
-        Err(_) => Some(None),
-    }
+    let bits = varint_bits(input)?;
+    if bits & 1 == 1 { Some(None) } else { input.split_off(..usize::try_from(bits >> 1).ok()?).map(Some) }
 }
 
-/// Seven bits to a byte, the lowest first, and the sign in the lowest bit of all.
+/// The sign is in the lowest bit.
 #[inline(always)]
 fn varint(input: &mut &[u8]) -> Option<i64> {
+    varint_bits(input).map(|bits| (bits >> 1) as i64 ^ -((bits & 1) as i64))
+}
+
+/// Seven to a byte, the lowest first.
+#[inline(always)]
+fn varint_bits(input: &mut &[u8]) -> Option<u64> {
     let (bits, length) = match **input {
         [only @ ..0x80, ..] => (u64::from(only), 1),
         [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
         _ => long_varint(input)?,
     };
     *input = &input[length..];
-    Some((bits >> 1) as i64 ^ -((bits & 1) as i64))
+    Some(bits)
 }
 
 /// Its bits, and its length in bytes.

@@ -42,8 +42,6 @@ pub struct Options {
     pub tls: Option<Tls>,
     pub sasl: Option<Mechanism>,
     pub wait: Duration,
-    /// At the end of the log, fetches start at least this far apart, or a trickle would cost one for each record.
-    pub least_gather: Duration,
     pub min_bytes: i32,
     /// Of one round of fetches from all leaders.
     pub max_bytes: i32,
@@ -53,6 +51,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// At the end of the log, fetches start at least this far apart, or a trickle would cost one for each record.
+    pub fn least_gather(&self) -> Duration {
+        self.wait.clamp(Duration::from_millis(1), USUAL_LEAST_GATHER)
+    }
+
     /// The error names a setting that is beyond the fetcher.
     pub fn new(config: &ClientConfig) -> Result<Self, String> {
         // This knows the defaults and the aliases.
@@ -108,7 +111,6 @@ impl Options {
             tls: protocol.ends_with("ssl").then(|| Tls::new(config.clone(), verifies, checks_name)),
             sasl,
             wait,
-            least_gather: wait.clamp(Duration::from_millis(1), USUAL_LEAST_GATHER),
             min_bytes: number("fetch.min.bytes")?,
             max_bytes,
             partition_bytes: number("fetch.message.max.bytes")?,
@@ -163,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_short_wait_of_the_brokers_shortens_the_least_gather() {
-        let gather = |settings: &[(&str, &str)]| options(settings).unwrap().least_gather.as_millis();
+        let gather = |settings: &[(&str, &str)]| options(settings).unwrap().least_gather().as_millis();
         assert_eq!(gather(&[]), 10);
         assert_eq!(["0", "2", "50"].map(|wait| gather(&[("fetch.wait.max.ms", wait)])), [1, 2, 10]);
     }

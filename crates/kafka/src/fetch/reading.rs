@@ -87,7 +87,7 @@ impl Reading {
             located_at: None,
             is_locating: false,
             turns: 0,
-            gather: shared.options.least_gather,
+            gather: shared.options.least_gather(),
             ending: None,
             shared,
         }
@@ -100,7 +100,7 @@ impl Reading {
     }
 
     pub fn gather_for(&mut self, time: Duration) {
-        self.gather = time.max(self.shared.options.least_gather);
+        self.gather = time.max(self.shared.options.least_gather());
     }
 
     /// As `Reader::next`. An error of the kind `Setup` names what the fetcher cannot do.

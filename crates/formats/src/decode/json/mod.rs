@@ -11,7 +11,6 @@ mod open;
 pub(super) mod order;
 mod plain;
 mod reader;
-mod runs;
 pub mod scan;
 #[cfg(test)]
 mod tests;

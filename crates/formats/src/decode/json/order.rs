@@ -1,7 +1,7 @@
 //! Which key followed which in the objects before. Programs write theirs in one order, so guessing
 //! the next spares both scanning for it and looking it up.
 
-use super::runs;
+use crate::runs;
 
 /// Spellings of keys beyond this many are not remembered, and nor are longer ones.
 const MAX_KEYS: usize = 64;

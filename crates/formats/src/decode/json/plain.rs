@@ -3,8 +3,8 @@
 //! Each function takes its part off the front of `rest`. If it gives `None`, it has changed nothing, and the
 //! [`Scanner`](super::scan::Scanner) reads that part or says what is wrong with it.
 
-use super::runs;
 use crate::decode::column::{Column, Plain};
+use crate::runs;
 
 /// So many digits always fit 64 bits.
 const MOST_DIGITS: usize = 18;

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 
 use landfall_core::record::text::excerpt;
 
-use super::{plain, runs};
+use super::plain;
 use crate::decode::fault::Fault;
+use crate::runs;
 
 /// Also for values that are skipped, since skipping recurses.
 const MAX_DEPTH: usize = 64;
@@ -287,7 +288,7 @@ fn unescape<'s>(mut rest: &str, text: &'s mut String) -> &'s str {
         u16::from_str_radix(hex, 16).ok()
     };
     text.clear();
-    while let Some(backslash) = rest.find('\\') {
+    while let Some(backslash) = memchr::memchr(b'\\', rest.as_bytes()) {
         text.push_str(&rest[..backslash]);
         rest = &rest[backslash..];
         if rest.starts_with("\\u") {

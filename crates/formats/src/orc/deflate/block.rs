@@ -1,5 +1,7 @@
 //! Writes tokens as a block with codes of its own (RFC 1951, 3.2.5 and 3.2.7).
 
+use multiversion::multiversion;
+
 use super::huffman::{Code, codes};
 
 pub const MAX_LENGTH: usize = 258;
@@ -64,10 +66,7 @@ fn head_symbol(head: usize) -> (usize, Code) {
     }
 }
 
-#[inline(never)]
 pub fn write(tokens: &mut [Token], is_last: bool, bits: &mut Bits<'_>) {
-    tokens.iter_mut().for_each(|token| *token = token.with_symbol());
-    let tokens = &*tokens;
     let (head_counts, distance_counts) = count(tokens);
     let mut counts = [0; LENGTH_SYMBOLS];
     counts[END_OF_BLOCK] = 1;
@@ -80,58 +79,81 @@ pub fn write(tokens: &mut [Token], is_last: bool, bits: &mut Bits<'_>) {
         let code = lengths[symbol];
         Code { bits: code.bits | extra.bits << code.length, length: code.length + extra.length }
     });
-    // Each with the mask of its extra bits, and its length with them.
-    let tails: [(Code, u32, u32); 32] = std::array::from_fn(|symbol| {
-        let extra = (symbol as u32 / 2).saturating_sub(1);
-        distances.get(symbol).map(|&code| (code, (1 << extra) - 1, code.length + extra)).unwrap_or_default()
-    });
+    let tails: [Tail; 32] = std::array::from_fn(|symbol| Tail::new(symbol, distances.get(symbol).copied()));
     let head_bits = heads.iter().zip(head_counts).map(|(code, count)| code.length * count);
-    let all_bits: u32 = head_bits.chain(tails.iter().zip(distance_counts).map(|(tail, count)| tail.2 * count)).sum();
+    let tail_bits = tails.iter().zip(distance_counts).map(|(tail, count)| tail.length * count);
 
-    bits.append(MAX_HEADER_BYTES, |cursor| {
+    bits.append(MAX_HEADER_BYTES + head_bits.chain(tail_bits).sum::<u32>() as usize / 8 + 3, |cursor| {
         cursor.put(u64::from(is_last) | 2 << 1, 3);
         write_header(&lengths, &distances, cursor);
-    });
-    bits.append(all_bits as usize / 8 + 3, |cursor| {
-        let encode = |token: Token| {
-            let (head, (code, mask, length)) = (heads[token.head()], tails[token.distance_symbol()]);
-            let tail = code.bits | (token.distance() & mask) << code.length;
-            (u64::from(head.bits) | u64::from(tail) << head.length, head.length + length)
-        };
-        in_runs(tokens, encode, |_, (bits, length)| cursor.put(bits, length));
+        write_tokens(tokens, &heads, &tails, cursor);
         cursor.put_code(lengths[END_OF_BLOCK]);
     });
 }
 
-/// Of each head and each distance's symbol. Neighbours are often alike, and in one tally would wait for each other.
-fn count(tokens: &[Token]) -> ([u32; 512], [u32; 32]) {
+/// How the distances of one symbol are written: its code, and then how far each is beyond the symbol's first.
+#[derive(Clone, Copy, Default)]
+#[repr(align(16))]
+struct Tail {
+    /// A distance times this, plus `base`, is all its bits. Both are zero for a literal.
+    factor: u32,
+    base: u32,
+    length: u32,
+}
+
+impl Tail {
+    fn new(symbol: usize, code: Option<Code>) -> Self {
+        let Some(Code { bits, length }) = code else { return Self::default() };
+        let extra = (symbol as u32 / 2).saturating_sub(1);
+        let first = if symbol < 2 { symbol as u32 } else { (2 + symbol as u32 % 2) << extra };
+        Self { factor: 1 << length, base: bits.wrapping_sub(first << length), length: length + extra }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn write_tokens(tokens: &[Token], heads: &[Code; 512], tails: &[Tail; 32], cursor: &mut Cursor<'_>) {
+    // A copy stays in registers.
+    let mut own = Cursor { room: &mut *cursor.room, ..*cursor };
+    let encode = |token: Token| {
+        let (head, tail) = (heads[token.head()], tails[token.distance_symbol()]);
+        let tail_bits = tail.base.wrapping_add(token.distance() * tail.factor);
+        (u64::from(head.bits) | u64::from(tail_bits) << head.length, head.length + tail.length)
+    };
+    // Four are read before any is written, since a load may have to wait for the stores before it.
+    let (fours, rest) = tokens.as_chunks::<4>();
+    for &[a, b, c, d] in fours {
+        for [(first, length), (second, more)] in [[encode(a), encode(b)], [encode(c), encode(d)]] {
+            if length + more <= Cursor::MOST_BITS {
+                own.put(first | second << length, length + more);
+            } else {
+                own.put(first, length);
+                own.put(second, more);
+            }
+        }
+    }
+    rest.iter().map(|&token| encode(token)).for_each(|(bits, length)| own.put(bits, length));
+    (cursor.at, cursor.bits, cursor.length) = (own.at, own.bits, own.length);
+}
+
+/// Gives each token its distance's symbol, and counts those and the heads.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn count(tokens: &mut [Token]) -> ([u32; 512], [u32; 32]) {
+    tokens.iter_mut().for_each(|token| *token = token.with_symbol());
+    // Neighbours are often alike, and in one tally would wait for each other.
     let mut tallies = [([0; 512], [0; 32]); 4];
-    in_runs(
-        tokens,
-        |token| token,
-        |place, token| {
-            tallies[place].0[token.head()] += 1;
-            tallies[place].1[token.distance_symbol()] += 1;
-        },
-    );
+    let mut tally = |place: usize, token: Token| {
+        tallies[place].0[token.head()] += 1;
+        tallies[place].1[token.distance_symbol()] += 1;
+    };
+    let (fours, rest) = tokens.as_chunks::<4>();
+    for &four in fours {
+        (0..4).for_each(|place| tally(place, four[place]));
+    }
+    rest.iter().for_each(|&token| tally(0, token));
     (
         std::array::from_fn(|head| tallies.iter().map(|tally| tally.0[head]).sum()),
         std::array::from_fn(|symbol| tallies.iter().map(|tally| tally.1[symbol]).sum()),
     )
-}
-
-/// Reads for a few tokens before it writes for any, since a load may have to wait for the stores before it.
-#[inline(always)]
-fn in_runs<T>(tokens: &[Token], read: impl Fn(Token) -> T, mut write: impl FnMut(usize, T)) {
-    let (runs, rest) = tokens.as_chunks::<4>();
-    for &[a, b, c, d] in runs {
-        let [a, b, c, d] = [read(a), read(b), read(c), read(d)];
-        write(0, a);
-        write(1, b);
-        write(2, c);
-        write(3, d);
-    }
-    rest.iter().for_each(|&token| write(0, read(token)));
 }
 
 /// The lengths of all codes, with runs of zeros cut short.
@@ -196,11 +218,16 @@ struct Cursor<'a> {
 }
 
 impl Cursor<'_> {
-    /// Up to 56 bits. It always stores eight bytes, and moves on by those that are full.
+    /// Of one `put`.
+    const MOST_BITS: u32 = 56;
+
+    /// It always stores eight bytes, and moves on by those that are full.
     #[inline(always)]
     fn put(&mut self, bits: u64, length: u32) {
         let (bits, length) = (self.bits | bits << self.length, self.length + length);
-        self.room[self.at..self.at + 8].copy_from_slice(&bits.to_le_bytes());
+        // Narrowed, so that the end cannot overflow and needs one check.
+        let at = self.at as u32 as usize;
+        self.room[at..at + 8].copy_from_slice(&bits.to_le_bytes());
         (self.at, self.bits, self.length) = (self.at + length as usize / 8, bits >> (length & !7), length % 8);
     }
 

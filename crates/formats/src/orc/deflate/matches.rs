@@ -2,7 +2,10 @@
 
 use std::hint::select_unpredictable;
 
+use multiversion::multiversion;
+
 use super::block::{MAX_LENGTH, Token};
+use crate::runs;
 
 /// How far back a copy may reach.
 pub const WINDOW: usize = 1 << 15;
@@ -10,6 +13,8 @@ const MIN_LENGTH: usize = 4;
 /// How many bytes are compared at once.
 const STEP: usize = 16;
 const HASH_BITS: u32 = 15;
+/// How many hashes are worked out before the first is looked up, since a load may have to wait for the stores before it.
+const RUN: usize = 8;
 /// Where a token starts depends on the one before, so the processor is given several parts of a window at once.
 const LANES: usize = 4;
 const LANE_BYTES: usize = WINDOW / LANES;
@@ -43,11 +48,17 @@ fn filled<T: Copy + std::fmt::Debug, const N: usize>(value: T) -> Box<[T; N]> {
 }
 
 impl Matcher {
+    /// Begins another stream, which must not copy from this one.
+    pub fn restart(&mut self) {
+        self.last_seen.fill(0);
+        self.has_begun = false;
+    }
+
     /// `input` is a whole window, or else the last bytes, of which there is at least one.
     pub fn tokenize(&mut self, input: &[u8], tokens: &mut Vec<Token>) {
         self.bytes.copy_within(WINDOW..2 * WINDOW, 0);
         self.bytes[WINDOW..][..input.len()].copy_from_slice(input);
-        find_candidates(&self.bytes, &mut self.last_seen, &mut self.candidates[..input.len()]);
+        find_candidates(&self.bytes, &mut self.last_seen, &mut self.candidates[..input.len().next_multiple_of(RUN)]);
         let ends: [usize; LANES] = std::array::from_fn(|lane| input.len().min((lane + 1) * LANE_BYTES));
         let mut places: [usize; LANES] = std::array::from_fn(|lane| lane * LANE_BYTES);
         // The very first byte has nothing before it. The candidates of the next ones are all in their own window.
@@ -65,11 +76,14 @@ impl Matcher {
     }
 }
 
-#[inline(never)]
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn find_candidates(bytes: &Bytes, last_seen: &mut [u16; 1 << HASH_BITS], candidates: &mut [u16]) {
-    for (at, candidate) in (0..WINDOW).zip(candidates.iter_mut()) {
-        let hash = (read(bytes, WINDOW + at) as u32).wrapping_mul(0x9e37_79b1) >> (32 - HASH_BITS);
-        *candidate = std::mem::replace(&mut last_seen[hash as usize], at as u16);
+    let hash = |at: usize| u32::from_le_bytes(*read(bytes, WINDOW + at)).wrapping_mul(0x9e37_79b1) >> (32 - HASH_BITS);
+    for (first, run) in (0..WINDOW).step_by(RUN).zip(candidates.as_chunks_mut::<RUN>().0) {
+        let hashes: [u32; RUN] = std::array::from_fn(|place| hash(first + place));
+        for place in 0..RUN {
+            run[place] = std::mem::replace(&mut last_seen[hashes[place] as usize], (first + place) as u16);
+        }
     }
     // A place that this window has not reached yet is in the last one.
     for (at, candidate) in (0..WINDOW as u16).zip(candidates) {
@@ -78,7 +92,7 @@ fn find_candidates(bytes: &Bytes, last_seen: &mut [u16; 1 << HASH_BITS], candida
 }
 
 /// Takes as many tokens from each lane as the first to end has, and returns how many.
-#[inline(never)]
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn side_by_side(
     bytes: &Bytes,
     candidates: &[u16; WINDOW],
@@ -110,14 +124,14 @@ fn next_token(bytes: &Bytes, candidates: &[u16; WINDOW], at: &mut usize, end: us
 }
 
 #[inline(always)]
-fn read(bytes: &[u8], at: usize) -> u128 {
-    u128::from_le_bytes(bytes[at..at + STEP].try_into().expect("it has that length"))
+fn read<const N: usize>(bytes: &[u8], at: usize) -> &[u8; N] {
+    bytes[at..at + N].try_into().expect("it has that length")
 }
 
 /// Up to a step.
 #[inline(always)]
 fn alike(bytes: &[u8], here: usize, there: usize) -> usize {
-    (read(bytes, here) ^ read(bytes, there)).trailing_zeros() as usize / 8
+    runs::equal(read(bytes, here), read(bytes, there))
 }
 
 #[cold]

@@ -9,24 +9,33 @@ mod matches;
 #[cfg(test)]
 mod tests;
 
-use self::block::Bits;
+use self::block::{Bits, Token};
 use self::matches::{Matcher, WINDOW};
 
 /// The input that shares one set of codes.
 const BLOCK_BYTES: usize = 2 * WINDOW;
 
-/// Appends a whole stream without a header, as ORC stores it. Bytes without patterns grow a little.
-pub fn compress(input: &[u8], output: &mut Vec<u8>) {
-    let (mut matcher, mut bits) = (Matcher::default(), Bits::new(output));
-    let (mut rest, mut tokens) = (input, Vec::with_capacity(input.len().min(BLOCK_BYTES)));
-    loop {
-        let block;
-        (block, rest) = rest.split_at(rest.len().min(BLOCK_BYTES));
-        tokens.clear();
-        block.chunks(WINDOW).for_each(|bytes| matcher.tokenize(bytes, &mut tokens));
-        block::write(&mut tokens, rest.is_empty(), &mut bits);
-        if rest.is_empty() {
-            return bits.finish();
+/// Holds only scratch space, so one stream never depends on another.
+#[derive(Default)]
+pub struct Deflater {
+    matcher: Matcher,
+    tokens: Vec<Token>,
+}
+
+impl Deflater {
+    /// Appends a whole stream without a header, as ORC stores it. Bytes without patterns grow a little.
+    pub fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) {
+        let (mut rest, mut bits) = (input, Bits::new(output));
+        self.matcher.restart();
+        loop {
+            let block;
+            (block, rest) = rest.split_at(rest.len().min(BLOCK_BYTES));
+            self.tokens.clear();
+            block.chunks(WINDOW).for_each(|bytes| self.matcher.tokenize(bytes, &mut self.tokens));
+            block::write(&mut self.tokens, rest.is_empty(), &mut bits);
+            if rest.is_empty() {
+                return bits.finish();
+            }
         }
     }
 }

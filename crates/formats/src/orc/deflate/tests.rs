@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::io::{Read, Write};
 
 use fastrand::Rng;
@@ -11,7 +12,9 @@ use super::*;
 /// Returns its length, once a library has read it back to the last byte.
 fn round_trip(input: &[u8]) -> usize {
     let (mut output, mut read) = (vec![7], Vec::new());
-    compress(input, &mut output);
+    // Shared, since nothing of one stream may get into the next.
+    thread_local!(static DEFLATER: RefCell<Deflater> = RefCell::default());
+    DEFLATER.with_borrow_mut(|deflater| deflater.compress(input, &mut output));
     let mut decoder = DeflateDecoder::new(&output[1..]);
     decoder.read_to_end(&mut read).unwrap();
     assert!(read == input && decoder.get_ref().is_empty(), "{} bytes", input.len());

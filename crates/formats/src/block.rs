@@ -1,16 +1,16 @@
 //! A short value together with what follows it in its batch. Such a block is copied or tested whole, which takes no call,
 //! and no branch on the value's length that could not be predicted.
 
-const SIZE: usize = 64;
+const MOST: usize = 64;
 
 #[derive(Clone, Copy)]
-pub struct Block<'a> {
+pub struct Block<'a, const SIZE: usize = MOST> {
     bytes: &'a [u8; SIZE],
     /// Of the value that they start with.
     length: usize,
 }
 
-impl<'a> Block<'a> {
+impl<'a, const SIZE: usize> Block<'a, SIZE> {
     /// `None` unless `value` is short, and is a part of `batch` that is not near its end.
     #[inline(always)]
     pub fn of(value: &[u8], batch: &'a [u8]) -> Option<Self> {
@@ -21,15 +21,17 @@ impl<'a> Block<'a> {
 
     #[inline(always)]
     pub fn is_ascii(self) -> bool {
-        static HIGH_BITS: [[u8; SIZE]; 2] = [[0x80; SIZE], [0; SIZE]];
-        let masks = &HIGH_BITS.as_flattened()[SIZE - self.length..][..SIZE];
+        static HIGH_BITS: [[u8; MOST]; 2] = [[0x80; MOST], [0; MOST]];
+        let masks = &HIGH_BITS.as_flattened()[MOST - self.length..][..SIZE];
         self.bytes.iter().zip(masks).fold(0, |all, (byte, mask)| all | byte & mask) == 0
     }
 
+    /// Any value, which is quicker if it has a block.
     #[inline(always)]
-    pub fn append_to(self, output: &mut Vec<u8>) {
-        let end = output.len() + self.length;
-        append_sized(self.bytes, output);
+    pub fn append(value: &[u8], batch: &'a [u8], output: &mut Vec<u8>) {
+        let Some(block) = Self::of(value, batch) else { return output.extend_from_slice(value) };
+        let end = output.len() + block.length;
+        append_sized(block.bytes, output);
         output.truncate(end);
     }
 }
@@ -56,13 +58,14 @@ mod tests {
         let mut batch = vec![b'a'; 300];
         batch[100] = 0xc3;
         for value in (0..=batch.len()).flat_map(|end| (0..=end).map(move |start| start..end)) {
-            let block = Block::of(&batch[value.clone()], &batch);
-            assert_eq!(block.is_some(), value.len() <= SIZE && value.start + SIZE <= batch.len());
-            let (Some(block), mut output) = (block, vec![7]) else { continue };
-            block.append_to(&mut output);
-            assert_eq!((block.is_ascii(), &output[1..]), (!value.contains(&100), &batch[value]));
+            let block = <Block>::of(&batch[value.clone()], &batch);
+            assert_eq!(block.is_some(), value.len() <= MOST && value.start + MOST <= batch.len());
+            assert!(block.is_none_or(|block| block.is_ascii() != value.contains(&100)));
+            let mut output = vec![7];
+            <Block>::append(&batch[value.clone()], &batch, &mut output);
+            assert_eq!(output[1..], batch[value]);
         }
-        assert!(Block::of(&batch[..5], &batch[1..]).is_none());
-        assert!(Block::of(&batch.clone()[..5], &batch).is_none());
+        assert!(<Block>::of(&batch[..5], &batch[1..]).is_none());
+        assert!(<Block>::of(&batch.clone()[..5], &batch).is_none());
     }
 }
