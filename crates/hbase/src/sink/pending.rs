@@ -36,7 +36,7 @@ pub struct Pending {
 struct Pick {
     batch: u32,
     row: u32,
-    /// Any beyond a few calls' count alike.
+    /// At most `MOST_BYTES`. A row that is so large gets a call of its own anyway.
     bytes: u32,
     /// The row of its key before it.
     follows: Option<u32>,
@@ -229,7 +229,7 @@ mod tests {
             assert!(pending.is_empty());
             pending.add(&layout, &prepare(&layout, &["new,a,", "0,b,"]).0);
             assert_eq!(pending.rounds(&layout, 3), [[0, 1]]);
-            assert_eq!(pending.puts(&layout, &[0, 1], 7).unwrap().cells[0].1.value_data(), b"ab");
+            assert_eq!(pending.puts(&layout, &[0, 1], 7).unwrap().cells[0].1.value(1), b"b");
         }
     }
 

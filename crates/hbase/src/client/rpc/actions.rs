@@ -1,6 +1,6 @@
 //! The puts and gets of a `Multi` call, as they go on the wire.
 
-use arrow::array::Array;
+use arrow::array::{Array, BinaryArray};
 use landfall_core::varint::write_varint;
 use prost::encoding::{WireType, encoded_len_varint, message, uint64};
 
@@ -81,9 +81,11 @@ impl Actions for Mutations<'_> {
 
     fn usual_sizes(&self) -> [usize; 2] {
         const NUMBERS: usize = 24;
-        let (rows, keys) = (self.len().max(1), self.puts.keys.value_data().len());
+        // A column may be a slice of a longer one.
+        let bytes = |column: &BinaryArray| (column.value_offsets()[column.len()] - column.value_offsets()[0]) as usize;
+        let (rows, keys) = (self.len().max(1), bytes(&self.puts.keys));
         let cells = self.columns.iter().zip(&self.puts.cells).map(|(name, (_, values))| {
-            (rows - values.null_count()) * name.cell_size(keys.div_ceil(rows), 0) + values.value_data().len()
+            (rows - values.null_count()) * name.cell_size(keys.div_ceil(rows), 0) + bytes(values)
         });
         [keys / rows + self.put_fields.len() + NUMBERS, cells.sum::<usize>().div_ceil(rows)]
     }
@@ -182,5 +184,21 @@ pub fn write_long_field(field: u8, output: &mut Vec<u8>, write: impl FnOnce(&mut
     let length = output.len() - start;
     for (byte, shift) in output[start - 5..start].iter_mut().zip((0..).step_by(7)) {
         *byte |= (length >> shift) as u8 & 0x7f;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slice_of_a_batch_reserves_only_for_its_own_rows() {
+        let sizes = |column: BinaryArray| {
+            let cells = vec![(b"f:q"[..].into(), column.clone())];
+            let puts = Puts { keys: column, cells, timestamps: Timestamps::All(7), ttl: None, deletes: None };
+            Mutations::new(&puts, true).usual_sizes()
+        };
+        let column = |rows: usize| BinaryArray::from_iter_values(vec![b"value"; rows]);
+        assert_eq!(sizes(column(1000).slice(5, 1)), sizes(column(1)));
     }
 }

@@ -84,16 +84,13 @@ impl Cluster {
             ))
         };
         let (map, mut outcomes) = (self.regions.of(table), Vec::new());
-        let (mut by_server, mut rest) = (BTreeMap::<&str, Batch>::new(), &keyed[..]);
-        while let [(key, row), others @ ..] = rest {
-            let Some(region) = map.find(key.bytes) else {
-                outcomes.push((*row, Err(unlocated.get_or_insert_with(unserved).clone())));
-                rest = others;
-                continue;
-            };
-            let own;
-            (own, rest) = rest.split_at(rest.partition_point(|(key, _)| region.ends_after(key.bytes)));
-            by_server.entry(&region.server).or_default().push((region.clone(), own.iter().map(|it| it.1).collect()));
+        let mut by_server = BTreeMap::<&str, Batch>::new();
+        for (region, run) in map.runs(&keyed, |(key, _)| key.bytes) {
+            let rows = run.iter().map(|&(_, row)| row);
+            match region {
+                Some(region) => by_server.entry(&region.server).or_default().push((region.clone(), rows.collect())),
+                None => outcomes.extend(rows.map(|row| (row, Err(unlocated.get_or_insert_with(unserved).clone())))),
+            }
         }
         let calls = stream::iter(by_server).map(|(server, batch)| self.send(table, server, batch, actions));
         let answers: Vec<_> = calls.buffer_unordered(SERVERS_AT_ONCE).collect().await;

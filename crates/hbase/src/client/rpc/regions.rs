@@ -30,7 +30,7 @@ pub struct RegionMap(Vec<Arc<Region>>);
 pub struct Regions(Mutex<HashMap<String, Arc<RegionMap>>>);
 
 impl Region {
-    pub fn ends_after(&self, key: &[u8]) -> bool {
+    fn ends_after(&self, key: &[u8]) -> bool {
         self.end.is_empty() || key < &self.end[..]
     }
 
@@ -45,6 +45,19 @@ impl Region {
 impl RegionMap {
     pub fn find(&self, key: &[u8]) -> Option<&Arc<Region>> {
         self.0[..self.count_up_to(key)].last().filter(|region| region.ends_after(key))
+    }
+
+    /// Cuts keys that ascend into runs, each of one region. A key whose region is unknown is a run of its own.
+    pub fn runs<'a, T>(
+        &'a self,
+        mut sorted: &'a [T],
+        key: impl Fn(&T) -> &[u8],
+    ) -> impl Iterator<Item = (Option<&'a Arc<Region>>, &'a [T])> {
+        std::iter::from_fn(move || {
+            let region = self.find(key(sorted.first()?));
+            let count = region.map_or(1, |region| sorted.partition_point(|other| region.ends_after(key(other))));
+            Some((region, sorted.split_off(..count)?))
+        })
     }
 
     /// Those that start at the key or before it.
@@ -115,6 +128,17 @@ fn info(row: &RowResult) -> Option<RegionInfo> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_on_a_boundary_is_the_later_regions_and_one_in_a_gap_is_nobodys() {
+        let mut map = RegionMap::default();
+        for (start, end) in [("", "c"), ("c", "g"), ("m", "")] {
+            map.insert(Region { name: Vec::new(), server: format!("{start}-"), start: start.into(), end: end.into() });
+        }
+        let runs = map.runs(&["a", "bz", "c", "c", "f", "g", "h", "m", "z"], |key| key.as_bytes());
+        let runs = runs.map(|(region, keys)| format!("{} {}", region.map_or("?", |it| &it.server), keys.join(",")));
+        assert_eq!(Vec::from_iter(runs), ["- a,bz", "c- c,c,f", "? g", "? h", "m- m,z"]);
+    }
 
     #[test]
     fn a_region_replaces_those_that_it_overlaps() {
