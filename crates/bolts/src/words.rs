@@ -53,7 +53,7 @@ impl<'a> Words<'a> {
         Ok((counts.iter().map(|count| count.unwrap_or(0) as usize).collect(), known_utf8(words)?))
     }
 
-    /// Marks the byte after each word.
+    /// Marks the byte after each word, so it has one bit for each of `firsts`.
     fn ends(&self) -> Vec<u64> {
         let mut before = 0;
         let ends = self.firsts.iter().zip(&self.stops).map(|(&firsts, &stops)| {
@@ -96,12 +96,13 @@ fn gather(words: &Words<'_>, count: usize) -> BinaryArray {
     }
     offsets.push(filled as i32);
     values.truncate(filled as usize);
-    // SAFETY: each offset is the one before plus a length, and all together are no more than the column's.
+    debug_assert!(offsets.is_sorted());
+    // SAFETY: the offsets ascend. Each adds the length of a copy that has stayed within `values`, whose length fits an i32.
     BinaryArray::new(unsafe { OffsetBuffer::new_unchecked(offsets.into()) }, values.into(), None)
 }
 
-/// Of the `count` bits that are set. They are written in runs that may go too far, since a loop over each would guess
-/// wrong at every end.
+/// The place of each bit that is set, of which there are `count`. They are written in runs that may go too far, since a
+/// loop over each would guess wrong at every end.
 #[inline(always)]
 fn places(bits: &[u64], count: usize) -> Vec<i32> {
     const RUN: usize = 14;

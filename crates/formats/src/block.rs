@@ -26,7 +26,7 @@ impl<'a, const SIZE: usize> Block<'a, SIZE> {
         self.bytes.iter().zip(masks).fold(0, |all, (byte, mask)| all | byte & mask) == 0
     }
 
-    /// Any value, which is quicker if it has a block.
+    /// Appends `value`: as a block if it has one, and else in the usual way.
     #[inline(always)]
     pub fn append(value: &[u8], batch: &'a [u8], output: &mut Vec<u8>) {
         let Some(block) = Self::of(value, batch) else { return output.extend_from_slice(value) };

@@ -40,6 +40,14 @@ struct Slot {
     id: u32,
 }
 
+/// A string that is being looked for. Its home is out of date once the table has grown.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(16))]
+struct Lookup {
+    tag: Tag,
+    home: u32,
+}
+
 impl Tag {
     /// By length: the bits of a block that belong to the string, and those that tell its length.
     const SHAPES: [[u128; 2]; SHORT + 2] = {
@@ -102,7 +110,7 @@ impl Interner {
     #[inline(never)]
     fn number_run(&mut self, bytes: &[u8], offsets: &[i32], ids: &mut Vec<u32>) {
         let text = |index: usize| &bytes[offsets[index] as usize..offsets[index + 1] as usize];
-        let mut lookups = [Slot::default(); RUN];
+        let mut lookups = [Lookup::default(); RUN];
         let lookups = &mut lookups[..offsets.len() - 1];
         let long = self.begin_short(bytes, offsets, lookups);
         ones(long).for_each(|index| lookups[index] = self.begin(Tag(self.hasher.hash_one(text(index)), u32::MAX)));
@@ -126,7 +134,7 @@ impl Interner {
 
     /// Returns a bit for each string that is not short.
     #[inline(never)]
-    fn begin_short(&self, bytes: &[u8], offsets: &[i32], lookups: &mut [Slot]) -> u64 {
+    fn begin_short(&self, bytes: &[u8], offsets: &[i32], lookups: &mut [Lookup]) -> u64 {
         let mut long = 0;
         for (lookup, ends) in lookups.iter_mut().zip(offsets.windows(2)).rev() {
             let length = (ends[1] - ends[0]) as usize;
@@ -136,20 +144,20 @@ impl Interner {
         long
     }
 
-    /// Starts to fetch the tag's slots. Returns it with its home in the place of an id.
+    /// Starts to fetch the tag's slots.
     #[inline(always)]
-    fn begin(&self, tag: Tag) -> Slot {
+    fn begin(&self, tag: Tag) -> Lookup {
         let home = self.home(tag);
         prefetch(&self.slots, home);
         prefetch(&self.slots, home + 1);
-        Slot { tag, id: home as u32 }
+        Lookup { tag, home: home as u32 }
     }
 
     /// Gives each the id in its home slot, or else in the next. Returns a bit for each whose tag is in neither.
     #[inline(never)]
-    fn guess(&self, lookups: &[Slot], ids: &mut [u32]) -> u64 {
+    fn guess(&self, lookups: &[Lookup], ids: &mut [u32]) -> u64 {
         let (slots, mut missed) = (&self.slots[..], 0);
-        for (id, &Slot { tag, id: home }) in ids.iter_mut().zip(lookups).rev() {
+        for (id, &Lookup { tag, home }) in ids.iter_mut().zip(lookups).rev() {
             let is_next = slots[home as usize].tag.differs(tag);
             let slot = &slots[(home as usize + usize::from(is_next)) & (slots.len() - 1)];
             (*id, missed) = (slot.id, 2 * missed + u64::from(slot.tag.differs(tag)));

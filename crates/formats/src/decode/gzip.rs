@@ -94,6 +94,12 @@ mod tests {
     }
 
     #[test]
+    fn neighbours_that_start_like_gzip_only_together_stay_as_they_are() {
+        let outcomes = Spout::new("format = { type = 'bytes', gunzip = true }").outcomes([b"\x1f", b"\x8b", b"\x08"]);
+        assert_eq!(outcomes, ["∅|1f", "∅|8b", "∅|08"]);
+    }
+
+    #[test]
     fn bytes_stay_as_they_are_unless_asked() {
         assert!(Spout::new("format = 'bytes'").outcome(gzipped("a")).starts_with("∅|1f8b08"));
         assert_eq!(Spout::new("format = { type = 'bytes', gunzip = true }").outcome(gzipped("a")), "∅|61");

@@ -28,12 +28,12 @@ pub trait Layout {
     }
 }
 
-/// Adds whole records to a block, until it has `bytes` or has got `records` rows.
+/// Adds whole records to a block, until it has reached `full_length` or has been given `most_rows`.
 pub struct Filling<'a> {
     block: &'a mut Vec<u8>,
     rows: &'a Rows,
-    bytes: u64,
-    records: u64,
+    full_length: u64,
+    most_rows: u64,
 }
 
 impl Filling<'_> {
@@ -46,7 +46,7 @@ impl Filling<'_> {
             prefetch(self.block, self.block.len() + AHEAD);
             prefetch(self.block, self.block.len() + AHEAD + 64);
             encode(row, self.block);
-            if self.block.len() as u64 >= self.bytes || row as u64 + 1 >= self.records {
+            if self.block.len() as u64 >= self.full_length || row as u64 + 1 >= self.most_rows {
                 end = self.rows.end_of_record(row);
             }
             row += 1;
@@ -73,10 +73,11 @@ impl<L: Layout> Blocks<L> {
 
     /// Adds whole records until the block has grown by `bytes`, or by `records` rows. Returns how many rows.
     fn fill(&mut self, rows: &Rows, bytes: u64, records: u64) -> Result<usize> {
-        let full = self.block.len() as u64 + bytes;
+        let full_length = self.block.len() as u64 + bytes;
         let likely = (self.row_bytes * rows.len().min(records as usize)).min(bytes as usize);
         self.block.reserve(likely + likely / 16);
-        let taken = self.layout.fill(rows, Filling { block: &mut self.block, rows, bytes: full, records })?;
+        let taken =
+            self.layout.fill(rows, Filling { block: &mut self.block, rows, full_length, most_rows: records })?;
         self.block_rows += taken as u64;
         Ok(taken)
     }

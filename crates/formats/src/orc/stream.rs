@@ -58,7 +58,7 @@ impl Stream {
         }
         let whole = self.bytes.len() - self.bytes.len() % CHUNK_BYTES;
         if whole > 0 {
-            // In larger steps than a vector's own. Each copies it to fresh pages, while room that stays unused is free.
+            // In larger steps than a vector's own, since each copies it to fresh pages. Room that stays unused touches none.
             if self.compressed.capacity() - self.compressed.len() < whole {
                 self.compressed.reserve_exact(3 * self.compressed.len() + whole);
             }

@@ -15,6 +15,9 @@ fn round_trip(input: &[u8]) -> usize {
     // Shared, since nothing of one stream may get into the next.
     thread_local!(static DEFLATER: RefCell<Deflater> = RefCell::default());
     DEFLATER.with_borrow_mut(|deflater| deflater.compress(input, &mut output));
+    let mut fresh = vec![7];
+    Deflater::default().compress(input, &mut fresh);
+    assert!(output == fresh, "{} bytes", input.len());
     let mut decoder = DeflateDecoder::new(&output[1..]);
     decoder.read_to_end(&mut read).unwrap();
     assert!(read == input && decoder.get_ref().is_empty(), "{} bytes", input.len());
