@@ -1,6 +1,6 @@
 """Turns runs into the figures that the table and the chart show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from .meter import Cost
@@ -62,6 +62,15 @@ class Comparison:
         ]
 
 
+def marginal(long: Cost, short: Cost, cores: int) -> Cost:
+    """Start-up and warm-up cancel out. But waits at the start vary, and can leave less time than the work needs."""
+    cost = long - short
+    if cost.server_cpu_s > 0 and cost.seconds * cores >= cost.cpu_s:
+        return cost
+    share = cost.records / long.records
+    return replace(cost, seconds=long.seconds * share, server_cpu_s=long.server_cpu_s * share)
+
+
 def figures(results: Results, workload: Workload, entry: Entry, notes: list[str]) -> Figures | None:
     costs, long_runs = {}, []
     for slot, run in results.runs.items():
@@ -69,8 +78,8 @@ def figures(results: Results, workload: Workload, entry: Entry, notes: list[str]
             continue
         cost = run.cost
         if not workload.is_stream:
-            # Start-up and warm-up cancel out.
-            cost -= results.runs[Slot(workload.name, entry.name, slot.round, "short")].cost
+            short = results.runs[Slot(workload.name, entry.name, slot.round, "short")]
+            cost = marginal(run.cost, short.cost, cores=int(results.conditions["machine"].split()[0]))
         if cost.cpu_s < run.cost.cpu_s / 5:
             notes.append(f"{workload.name}, {entry.label}: round {slot.round} was mostly start-up, so it is noisy.")
         if cost.cpu_s > 0:

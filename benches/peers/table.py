@@ -40,9 +40,9 @@ def row(workload: str, figures: Figures, ratio: str) -> tuple[str, ...]:
         rate(figures.per_cpu_second),
         spread(figures.per_cpu_second_by_round.values()),
         ratio,
-        rate(1 / figures.seconds_per_record) if figures.seconds_per_record > 0 else "",
+        rate(1 / figures.seconds_per_record),
         f"{figures.peak_mib:,.0f} MiB",
-        f"{figures.server_cpu_s_per_record * 1e6:.2f}" if figures.server_cpu_s_per_record > 0 else "",
+        f"{figures.server_cpu_s_per_record * 1e6:.2f}",
         f"{figures.bytes_per_record:.1f}" if figures.bytes_per_record else "",
     )
 
