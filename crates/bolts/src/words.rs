@@ -97,7 +97,7 @@ fn gather(words: &Words<'_>, count: usize) -> BinaryArray {
     offsets.push(filled as i32);
     values.truncate(filled as usize);
     debug_assert!(offsets.is_sorted());
-    // SAFETY: the offsets ascend. Each adds the length of a copy that has stayed within `values`, whose length fits an i32.
+    // SAFETY: the offsets ascend, since each word has one end, after its start. Together they are no longer than the column.
     BinaryArray::new(unsafe { OffsetBuffer::new_unchecked(offsets.into()) }, values.into(), None)
 }
 

@@ -229,7 +229,7 @@ mod tests {
             assert!(pending.is_empty());
             pending.add(&layout, &prepare(&layout, &["new,a,", "0,b,"]).0);
             assert_eq!(pending.rounds(&layout, 3), [[0, 1]]);
-            assert_eq!(pending.puts(&layout, &[0, 1], 7).unwrap().cells[0].1.value(1), b"b");
+            assert!(pending.puts(&layout, &[0, 1], 7).unwrap().cells[0].1.iter().flatten().eq([b"a", b"b"]));
         }
     }
 
